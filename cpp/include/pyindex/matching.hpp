@@ -1,0 +1,31 @@
+// Exact scores of a few candidates per probe. All vectors have length 1.
+#pragma once
+
+#include <cstdint>
+
+#include "pyindex/types.hpp"
+
+namespace pyindex {
+
+using Vectors = Eigen::Map<const RowMajor<float>>;
+using Indices = Eigen::Map<const RowMajor<std::int64_t>>;
+
+/// Group g holds the rows members[starts[g]] to members[starts[g + 1] - 1].
+struct Groups {
+  const std::int64_t *members, *starts;
+};
+
+/// A row per probe and a column per candidate. A candidate of -1 gets -infinity and row -1.
+struct GroupScores {
+  RowMajor<double> total, nearest;
+  RowMajor<std::int64_t> nearest_row;
+};
+
+/// The cosine between each probe and each of its candidate rows.
+RowMajor<double> score_rows(Vectors probes, Vectors vectors, Indices candidates, int threads);
+
+/// The sum and the largest of the cosines between each probe and each of its candidate groups.
+GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices candidates,
+                         int threads);
+
+} // namespace pyindex

@@ -1,0 +1,35 @@
+// A packed symmetric matrix is its upper triangle, row by row, times sqrt(2) off the diagonal.
+// The dot product of two packed matrices is then their Frobenius product.
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "pyindex/types.hpp"
+
+namespace pyindex {
+
+constexpr Index packed_length(Index size) { return size * (size + 1) / 2; }
+
+inline Index unpacked_size(Index length) {
+  return static_cast<Index>(std::sqrt(2.0 * static_cast<double>(length)));
+}
+
+template <class Scalar> void pack(const Scalar *matrix, Index size, Index stride, float *packed) {
+  for (Index i = 0; i < size; ++i, matrix += stride) {
+    *packed++ = static_cast<float>(matrix[i]);
+    for (Index j = i + 1; j < size; ++j)
+      *packed++ = static_cast<float>(matrix[j] * std::numbers::sqrt2_v<Scalar>);
+  }
+}
+
+template <class Scalar> void unpack(const float *packed, Index size, Index stride, Scalar *matrix) {
+  for (Index i = 0; i < size; ++i) {
+    matrix[i * stride + i] = *packed++;
+    for (Index j = i + 1; j < size; ++j)
+      matrix[i * stride + j] = matrix[j * stride + i] =
+          *packed++ * (std::numbers::sqrt2_v<Scalar> / 2);
+  }
+}
+
+} // namespace pyindex

@@ -1,0 +1,56 @@
+"""Array types, and the check that every array from a user passes first."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pyindex.errors import InputError
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Bytes: TypeAlias = NDArray[np.uint8]
+Named: TypeAlias = dict[str, NDArray[Any]]
+
+
+def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """`values` as an array of real numbers, in the type that they came in."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: not an array of numbers ({error})") from None
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{name}: expected real numbers, not {array.dtype.name}.")
+    return array
+
+
+def finite_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    array = real_array(values, name)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InputError(f"{name}: holds NaN or infinity at {where}.")
+    return array
+
+
+def unit_rows(vectors: Floats, length: float = 1) -> Floats:
+    """Scale along the last axis to one length. A zero vector stays zero."""
+    scaled: Floats = vectors * (length / np.sqrt(np.vecdot(vectors, vectors) + 1e-36))[..., None]
+    return scaled
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The integers of every range(start, start + length), end to end."""
+    ends = np.cumsum(lengths)
+    joined: Ints = np.arange(lengths.sum()) + np.repeat(starts - (ends - lengths), lengths)
+    return joined
+
+
+def best_first(scores: Floats, count: int) -> Ints:
+    """The columns of each row's `count` highest scores. Ties keep their order."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
+
+
+def pick(table: NDArray[Any], columns: Ints) -> NDArray[Any]:
+    """From each row of `table`, the entries at that row of `columns`."""
+    return table[np.arange(len(table))[:, None], columns]

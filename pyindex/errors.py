@@ -1,0 +1,29 @@
+"""Every error that we raise. A message names the input, the cause and the way out."""
+
+
+class PyIndexError(Exception):
+    """The base of every error raised for bad input or state."""
+
+
+class InputError(PyIndexError, ValueError):
+    """A file, array or argument cannot be used."""
+
+
+class NotFoundError(PyIndexError, LookupError):
+    """The index has no such sample or identity."""
+
+
+class ConflictError(PyIndexError):
+    """The change would overwrite or clash with something that exists."""
+
+
+class StorageError(PyIndexError):
+    """The database cannot be opened, read or written."""
+
+
+class BusyError(StorageError):
+    """Another writer held the database for longer than we wait."""
+
+
+class MissingExtraError(PyIndexError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
