@@ -1,0 +1,1 @@
+"""Prepared inputs become descriptors: stacks of packed matrix logs, or plain vectors."""

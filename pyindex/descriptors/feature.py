@@ -1,0 +1,70 @@
+"""A feature is one way to describe a sample. A model uses a few side by side."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from pyindex.arrays import Floats, Named
+
+_TYPES: dict[str, type["Feature"]] = {}
+
+
+@dataclass(frozen=True)
+class Feature(ABC):
+    """Its fields are its whole recipe, and are stored with a model under the class's name."""
+
+    gives_logs: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        _TYPES[cls.__name__] = cls
+
+    @abstractmethod
+    def describe(self, batch: "Batch") -> Floats:
+        """Shape (samples, regions, length), float32: a packed log or a vector per region."""
+
+    @property
+    def uses_colour(self) -> bool:
+        return False
+
+    def recipe(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        plain = {name: v.recipe() if isinstance(v, Feature) else v for name, v in values.items()}
+        return {"type": type(self).__name__, **plain}
+
+
+def from_recipe(recipe: dict[str, Any]) -> Feature:
+    def restored(value: Any) -> Any:
+        if isinstance(value, dict):
+            return from_recipe(value)
+        return tuple(value) if isinstance(value, list) else value
+
+    return _TYPES[recipe["type"]](**{k: restored(v) for k, v in recipe.items() if k != "type"})
+
+
+class Batch:
+    """Prepared inputs and their descriptors so far, so that features can build on each other."""
+
+    def __init__(self, inputs: Sequence[Named]) -> None:
+        self.inputs = inputs
+        self._described: dict[Feature, Floats] = {}
+
+    def __getitem__(self, feature: Feature) -> Floats:
+        if feature not in self._described:
+            self._described[feature] = feature.describe(self)
+        return self._described[feature]
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The features that a build may choose from.
+
+    Names that differ only after a colon, such as `object` and `object:mirrored`, are variants of
+    one preset, and at most one of them is used.
+    """
+
+    features: dict[str, Feature]
+    prior: tuple[str, ...]
+    """The choice when the gallery gives no evidence for another."""
+    whole: bool = False
+    """The user named these presets, so every one is used and only variants are chosen."""

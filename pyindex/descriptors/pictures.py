@@ -1,0 +1,113 @@
+"""Regional Gaussians of a picture's per-pixel features, and the presets among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from pyindex.arrays import Floats, Named
+from pyindex.descriptors.feature import Batch, Feature, Menu
+from pyindex.errors import InputError
+from pyindex.kernels import native, thread_count
+
+_FAMILIES = ("aligned", "object", "texture", "tuzel", "patches")  # In the order of C++'s `Family`.
+
+
+@dataclass(frozen=True)
+class Regions(Feature):
+    """The fields are those of `Recipe` in `cpp/include/pyindex/descriptor.hpp`."""
+
+    family: str
+    side: int
+    scales: tuple[float, ...]
+    grid: int
+    ridge: float
+    colour: bool = False
+    with_mean: bool = True
+
+    @property
+    def uses_colour(self) -> bool:
+        return self.colour
+
+    def describe(self, batch: Batch) -> Floats:
+        pictures = [(picture["luma"], picture["chroma"]) for picture in batch.inputs]
+        return _describer(self)(pictures, thread_count())
+
+
+@dataclass(frozen=True)
+class Mirrored(Feature):
+    """The mean of the logs of a picture and of its mirror image, at no second describing.
+
+    Mirroring swaps the columns of regions and negates some features. The mean is symmetric, so
+    its left half says everything.
+    """
+
+    regions: Regions
+
+    @property
+    def uses_colour(self) -> bool:
+        return self.regions.colour
+
+    def describe(self, batch: Batch) -> Floats:
+        grid, logs = self.regions.grid, batch[self.regions]
+        logs = logs.reshape(len(logs), grid, grid, -1)
+        half = (grid + 1) // 2
+        mean: Floats = logs[:, :, ::-1][:, :, :half] * _packed_signs(self.regions)
+        mean += logs[:, :, :half]
+        mean *= 0.5
+        return mean.reshape(len(logs), grid * half, -1)
+
+
+PRESETS = {
+    "aligned": Regions("aligned", 64, (0.6, 1.8), grid=7, ridge=3e-3),
+    "detailed": Regions("aligned", 96, (0.6, 1.8), grid=9, ridge=1e-3),
+    "outline": Regions("aligned", 48, (0.6, 1.8), grid=3, ridge=3e-3),
+    "object": Regions("object", 64, (0.6, 1.2, 2.4), grid=3, ridge=1e-3),
+    "texture": Regions("texture", 128, (0.6, 1.5, 3.0), grid=1, ridge=1e-4),
+    "pattern": Regions("texture", 64, (0.6, 1.5, 3.0), grid=3, ridge=1e-3),
+}
+# The papers' descriptors, for comparison: `auto` does not try them.
+BASELINES = {
+    "tuzel": Regions("tuzel", 64, (), grid=1, ridge=1e-5, with_mean=False),
+    "patches": Regions("patches", 32, (), grid=1, ridge=1e-5, with_mean=False),
+}
+_PRIOR = ("detailed", "object", "texture")
+_MOSTLY = 0.9
+
+
+def picture_menu(
+    features: str, pictures: Sequence[Named], mirror: bool | None, colour: bool | None
+) -> Menu:
+    """The menu for `auto`, or for presets joined by plus signs."""
+    known = PRESETS | BASELINES
+    names = list(PRESETS) if features == "auto" else features.split("+")
+    if not set(names) <= set(known):
+        raise InputError(f"features {features!r}: expected auto, or some of {'+'.join(known)}.")
+    if colour is None:
+        colour = sum(len(picture["chroma"]) > 0 for picture in pictures) > _MOSTLY * len(pictures)
+
+    menu: dict[str, Feature] = {}
+    prior = []
+    for name in dict.fromkeys(names):
+        regions = replace(known[name], colour=colour)
+        can_mirror = name in PRESETS and regions.grid > 1
+        if not (mirror and can_mirror):
+            menu[name] = regions
+        if can_mirror and mirror is not False:
+            menu[f"{name}:mirrored"] = Mirrored(regions)
+        if name in _PRIOR or features != "auto":
+            prior.append(next(reversed(menu)))
+    return Menu(menu, tuple(prior), whole=features != "auto")
+
+
+@cache
+def _describer(r: Regions) -> "native.Describer":
+    family = _FAMILIES.index(r.family)
+    return native.Describer(family, r.side, r.scales, r.grid, r.ridge, r.colour, r.with_mean)
+
+
+@cache
+def _packed_signs(regions: Regions) -> Floats:
+    signs = np.array(_describer(regions).mirror_signs, np.float32)
+    return np.outer(signs, signs)[np.triu_indices(len(signs))]

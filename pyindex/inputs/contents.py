@@ -1,0 +1,22 @@
+"""A hash of what a file holds, which tells a sync what has changed."""
+
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64
+
+from pyindex.inputs.samples import uncropped
+
+_BLOCK = 1 << 20
+
+
+def content_hash(item: Any) -> int:
+    """63 bits of the file and its crop box; for a folder, of the visible files in it."""
+    source, box = uncropped(item)
+    running, path = xxh3_64(b"" if box is None else str(list(box)).encode()), Path(source)
+    for file in sorted(path.glob("[!.]*")) if path.is_dir() else [path]:
+        if file is path or file.is_file():
+            with file.open("rb", buffering=0) as stream:
+                while block := stream.read(_BLOCK):
+                    running.update(block)
+    return running.intdigest() >> 1

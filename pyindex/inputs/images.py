@@ -1,0 +1,190 @@
+"""Image files, bytes, PIL images and arrays become upright 8-bit pictures of a bounded size."""
+
+import io
+import math
+import os
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from pyindex.arrays import Bytes, Named, finite_array
+from pyindex.errors import InputError
+from pyindex.inputs.reader import Reader
+from pyindex.inputs.samples import uncropped
+from pyindex.kernels import native
+
+LUMA_SIDE = 128
+CHROMA_SIDE = 64
+MAX_PIXELS = 170_000_000  # Pillow refuses a little more than this itself.
+
+# Pillow would run Ghostscript on EPS, so it is told which decoders it may use.
+_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".pgm", ".ppm", ".pbm", ".pnm"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".heic", ".heif"),
+}
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+
+
+def prepare_image(item: Any) -> Named:
+    """Brightness at most 128 a side and colour at most 64, with none of the file's metadata."""
+    pixels = np.atleast_3d(upright_pixels(item, enough=4 * LUMA_SIDE))
+    size = pixels.shape[:2]
+    luma, chroma = native.prepare_picture(pixels, _fit(size, LUMA_SIDE), _fit(size, CHROMA_SIDE))
+    if len(chroma) and chroma.min() >= 127 and chroma.max() <= 129:  # Grey, saved as colour.
+        chroma = chroma[:0]
+    return {"luma": luma, "chroma": chroma}
+
+
+def thumbnail(picture: Named) -> Image.Image:
+    """A prepared picture as people would look at it."""
+    luma = Image.fromarray(picture["luma"][0])
+    colour = [
+        Image.fromarray(plane).resize(luma.size, Image.Resampling.BILINEAR)
+        for plane in picture["chroma"][:2]
+    ]
+    return Image.merge("YCbCr", [luma, *colour]).convert("RGB") if colour else luma
+
+
+def upright_pixels(item: Any, enough: int) -> Bytes:
+    """Grey or RGB pixels, oriented and cropped, and shrunk while a side of `enough` remains."""
+    source, box = uncropped(item)
+    if isinstance(source, str | os.PathLike):
+        with Path(source).open("rb") as file:
+            return _decode(_open(file), box, enough, ours=True)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _decode(_open(io.BytesIO(source)), box, enough, ours=True)
+    image = source if isinstance(source, Image.Image) else _from_array(source)
+    return _decode(image, box, enough, ours=False)
+
+
+def is_image(path: Path) -> bool:
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    try:
+        with path.open("rb") as file:
+            _open(file)
+    except InputError as error:
+        return not isinstance(error, _NotAnImageError)
+    return True
+
+
+def noise_picture(like: Named, random: np.random.Generator) -> Named:
+    """Anything from a blank to full static."""
+    level, reach = random.uniform(30, 225), random.choice([0, 20, 80, 200])
+    side = random.choice([32, 64, 128])
+    shape = (side, side, 3) if len(like["chroma"]) and random.random() < 0.5 else (side, side)
+    return prepare_image(
+        (level + reach * random.uniform(-1, 1, shape)).clip(0, 255).astype(np.uint8)
+    )
+
+
+IMAGES = Reader(prepare_image, is_image, noise_picture)
+
+
+class _NotAnImageError(InputError):
+    pass
+
+
+def _open(file: io.BufferedIOBase) -> Image.Image:
+    try:
+        return Image.open(file, formats=_FORMATS)  # type: ignore[arg-type]
+    except UnidentifiedImageError:
+        raise _NotAnImageError("it is not an image in a format that can be read.") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise _too_large() from None
+    except _DECODING_ERRORS as error:
+        raise _damaged(error) from None
+
+
+def _decode(image: Image.Image, box: Sequence[float] | None, enough: int, ours: bool) -> Bytes:
+    _check_size(*image.size)
+    try:
+        if ours and box is None and min(image.size) >= 2 * enough:
+            image.draft(None, (enough, enough))
+        image.load()
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            image = ImageOps.exif_transpose(image)
+        image = _eight_bit(image)
+    except InputError:
+        raise
+    except _DECODING_ERRORS as error:
+        raise _damaged(error) from None
+    if box is not None:
+        image = image.crop(_inside(box, image.size))
+    if (factor := max(image.size) // enough) > 1:
+        image = image.reduce(factor)
+    return np.asarray(image)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Mode L or RGB. Pillow's own conversion clips deep images and shows what alpha hides."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        return _from_array(np.asarray(image))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def _from_array(values: Any) -> Image.Image:
+    pixels = finite_array(values, "the pixels")
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if pixels.ndim != 2 and pixels.shape[2:] not in ((2,), (3,), (4,)):
+        raise InputError(f"expected shape (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}.")
+    _check_size(*pixels.shape[:2])
+    if pixels.dtype != np.uint8:
+        scaled = np.multiply(pixels, 255 / _white(pixels), dtype=np.float32)
+        pixels = np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    return Image.fromarray(pixels)
+
+
+def _white(pixels: NDArray[Any]) -> int:
+    """The smallest usual range that holds the pixels: scanners put 12 bits into 16, for one."""
+    # Resampling leaves floats a little outside their range.
+    slack = 1.25 if pixels.dtype.kind == "f" else 1
+    darkest, brightest = float(pixels.min()), float(pixels.max())
+    for white in (1, 255, 4095, 65535):
+        if brightest <= slack * white:
+            if darkest >= (1 - slack) * white:
+                return white
+            break
+    raise InputError(
+        f"the pixels run from {darkest:g} to {brightest:g}. Scale them to 0..1, 0..255 or 0..65535."
+    )
+
+
+def _inside(box: Sequence[float], size: tuple[int, int]) -> tuple[int, int, int, int]:
+    corners = finite_array(box, "the crop box")
+    if corners.shape != (4,):
+        raise InputError(f"the crop box {box} is not (left, top, right, bottom).")
+    left, top, right, bottom = np.rint(corners).clip(0, size * 2).astype(int).tolist()
+    if right <= left or bottom <= top:
+        raise InputError(f"the crop box {box} holds none of the {size[0]}x{size[1]} pixels.")
+    return left, top, right, bottom
+
+
+def _fit(size: tuple[int, ...], side: int) -> tuple[int, int]:
+    scale = min(1, side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _check_size(*size: int) -> None:
+    if math.prod(size) > MAX_PIXELS:
+        raise _too_large()
+    if 0 in size:
+        raise InputError("the image has no pixels.")
+
+
+def _too_large() -> InputError:
+    return InputError(f"the image has over {MAX_PIXELS // 10**6} million pixels. Shrink it first.")
+
+
+def _damaged(error: Exception) -> InputError:
+    return InputError(f"the image is damaged or cut short ({error}).")

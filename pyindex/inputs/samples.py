@@ -1,0 +1,83 @@
+"""A labelled sample, and the rules for the text that comes with one."""
+
+import json
+import numbers
+import os
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyindex.errors import InputError
+
+MAX_TEXT_BYTES = 2000  # PostgreSQL cannot index much more.
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One labelled item. Samples of one sitting, recording or burst should share a `group`."""
+
+    item: Any
+    identity: str
+    key: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cropped:
+    """A part of an item, accepted wherever an item is.
+
+    For images `box` is (left, top, right, bottom), in pixels of the upright picture. For
+    sequences it is (start, stop), in frames.
+    """
+
+    item: Any
+    box: Sequence[float]
+
+
+def uncropped(item: Any) -> tuple[Any, Sequence[float] | None]:
+    return (item.item, item.box) if isinstance(item, Cropped) else (item, None)
+
+
+def path_of(item: Any) -> str | None:
+    """The path that an item names, or None if it is held in memory."""
+    inner = uncropped(item)[0]
+    return os.fsdecode(inner) if isinstance(inner, str | os.PathLike) else None
+
+
+def normalised(text: str) -> str:
+    """NFC, so that one spelling is one name whichever system typed it."""
+    return unicodedata.normalize("NFC", text)
+
+
+def clean_text(value: object, what: str) -> str:
+    """A name or key as it is stored and compared."""
+    if not isinstance(value, str | numbers.Integral):
+        raise InputError(f"{what} {value!r}: expected text, not {type(value).__name__}.")
+    text = normalised(str(value))
+    if not text.strip():
+        raise InputError(f"{what} {text!r}: it must not be blank.")
+    if not text.isprintable() and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in text):
+        raise InputError(f"{what} {text!r}: it holds NUL or bytes that are not valid Unicode.")
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise InputError(f"{what} {text[:40]!r}...: it is longer than {MAX_TEXT_BYTES} bytes.")
+    return text
+
+
+def metadata_json(metadata: Mapping[str, Any] | None) -> str | None:
+    """Metadata as it is stored: JSON in ASCII, which every database accepts."""
+    if metadata is None:
+        return None
+    if not isinstance(metadata, Mapping) or not all(isinstance(name, str) for name in metadata):
+        raise InputError("the metadata must be a mapping whose keys are text.")
+    try:
+        return json.dumps(dict(metadata), allow_nan=False, default=_plain) if metadata else None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the metadata cannot be stored as JSON ({error}).") from None
+
+
+def _plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} is no JSON type")
+    return value.tolist()
