@@ -1,0 +1,151 @@
+"""The score that a match must pass, from how strangers score against one identity."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints
+from pyindex.learning.roster import Roster
+from pyindex.learning.scoring import Enrolled
+from pyindex.learning.subspaces import on_sphere
+
+POOLS = (1, 2, 4, 8)  # The numbers of probes of one subject that are calibrated.
+FEWEST_PAIRS = 20
+_TWIN = 0.999  # A score this high is one input under two names, not a stranger's.
+_MOST_STRANGERS = 2000
+_STRANGERS_AT_ONCE = 256
+_GRID = np.tanh(np.linspace(-3, 3.8, 2048))
+
+
+def _stretched(scores: Floats) -> Floats:
+    """On this scale the cosine of two random directions has an exponential tail."""
+    stretched: Floats = -np.sign(scores) * np.log1p(-np.square(np.clip(scores, -_TWIN, _TWIN)))
+    return stretched
+
+
+def exceedance(scores: Floats, strangers: int) -> Floats:
+    """For each score of the grid, the share of (stranger, identity) pairs that pass it.
+
+    The rates that matter rest on a handful of pairs or on none, so the highest scores are
+    replaced by the exponential tail that fits them.
+    """
+    ordered = _stretched(np.sort(scores[scores < _TWIN]).astype(np.float64))
+    if len(ordered) < 2:
+        return np.ones_like(_GRID)
+    grid, top = _stretched(_GRID), min(max(30, strangers // 8), len(ordered) // 2)
+    start = ordered[-top - 1]
+    scale = (ordered[-top:] - start).mean() + 1e-9
+    counts = np.where(
+        grid > start,
+        top * np.exp(np.minimum((start - grid) / scale, 0)),
+        len(ordered) - np.searchsorted(ordered, grid),
+    )
+    shares: Floats = counts / len(ordered)
+    return shares
+
+
+class Encounter(NamedTuple):
+    """Strangers and a gallery, in a working space that was fitted to the gallery alone."""
+
+    gallery: Floats
+    gallery_labels: Ints
+    strangers: Floats
+    stranger_labels: Ints
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Exceedance curves, a row for each of the first few `POOLS`.
+
+    A model spreads out the identities that it was fitted to, and strangers land between them,
+    near the identities enrolled later. So each of the two has its own curves.
+    """
+
+    fitted: Floats
+    later: Floats
+    strangers: int
+    """How many samples the curves rest on; 0 if they only keep out noise."""
+
+    @classmethod
+    def fit(cls, encounters: Sequence[Encounter], scoring: str) -> Self:
+        strangers = sum(min(len(e.strangers), _MOST_STRANGERS) for e in encounters)
+        fitted, later = [], []
+        for pool in POOLS:
+            parts = [_pair_scores(encounter, pool, scoring) for encounter in encounters]
+            outward, among = map(np.concatenate, zip(*parts, strict=True))
+            if pool > 1 and len(outward) < FEWEST_PAIRS:
+                break
+            fitted.append(exceedance(outward, strangers // pool))
+            enough = len(among) >= FEWEST_PAIRS
+            later.append(exceedance(among, strangers // pool) if enough else fitted[-1])
+        return cls(np.array(fitted), np.array(later), strangers)
+
+    @classmethod
+    def against_noise(cls, scores: Floats) -> Self:
+        """For a gallery with too few identities to spare: a match must look less like noise."""
+        passing = (max(0, float(scores.max()) + 0.05) >= _GRID).astype(np.float64)[None]
+        return cls(passing, passing, strangers=0)
+
+    def with_own(self, scores: Floats) -> "Calibration":
+        """Single probes judged by the user's strangers: their scores against each identity."""
+        own = exceedance(scores[np.isfinite(scores)], len(scores))[None]
+        later = np.maximum(own, self.later[:1]) if self.strangers else own
+        return Calibration(
+            np.vstack([own, self.fitted[1:]]), np.vstack([later, self.later[1:]]), len(scores)
+        )
+
+    def threshold(self, rate: float, fitted: float, later: float, pool: int = 1) -> float:
+        """The score that `rate` of strangers pass against any of that many identities.
+
+        Probes taken together may be near copies, so they never get a lower threshold than one.
+        """
+        if rate >= 1:
+            return -1.0
+        rows = [0, min(int(np.searchsorted(POOLS, pool)), len(self.fitted) - 1)]
+        expected = (fitted * self.fitted[rows] + later * self.later[rows]).max(axis=0)
+        too_low = int(np.count_nonzero(expected > -math.log1p(-rate)))
+        return float(_GRID[min(too_low, len(_GRID) - 1)])
+
+    def interval(self, rate: float) -> tuple[float, float] | None:
+        """Wilson's 95% interval for a rate that was measured on this many strangers."""
+        if not self.strangers:
+            return None
+        pull = 1.96**2 / self.strangers
+        reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+        low, high = ((rate + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+        return low, high
+
+
+def score_strangers(enrolled: Enrolled, strangers: Floats, scoring: str) -> Floats:
+    """A row per stranger and a column per label, a block at a time to bound the memory."""
+    blocks = range(0, max(1, len(strangers)), _STRANGERS_AT_ONCE)
+    return np.vstack(
+        [enrolled.score_all(strangers[b : b + _STRANGERS_AT_ONCE], scoring) for b in blocks]
+    )
+
+
+def _pair_scores(encounter: Encounter, pool: int, scoring: str) -> Iterable[Floats]:
+    """Strangers' scores against the gallery's identities, and against one another's."""
+    gallery_codes, codes = (
+        np.unique(labels, return_inverse=True)[1]
+        for labels in (encounter.gallery_labels, encounter.stranger_labels)
+    )
+    roster = Roster.of(codes)
+    probes, owners = _pooled(encounter.strangers, roster, pool)
+    gallery = Enrolled.of(encounter.gallery, Roster.of(gallery_codes))
+    among = score_strangers(Enrolled.of(encounter.strangers, roster), probes, scoring)
+    others = owners[:, None] != np.arange(among.shape[1])
+    return score_strangers(gallery, probes, scoring).ravel(), among[others]
+
+
+def _pooled(vectors: Floats, roster: Roster, pool: int) -> tuple[Floats, Ints]:
+    """Means of `pool` samples of one label, one starting at each sample, and their labels."""
+    owners = np.repeat(np.arange(len(roster.counts)), roster.counts)
+    starts = np.flatnonzero(roster.counts[owners] >= pool)
+    starts = np.random.default_rng(0).permutation(starts)[: _MOST_STRANGERS // pool]
+    first, sizes = roster.starts[owners[starts], None], roster.counts[owners[starts], None]
+    rows = roster.members.take(first + (starts[:, None] - first + np.arange(pool)) % sizes)
+    return on_sphere(vectors[rows].sum(axis=1)), owners[starts]

@@ -1,0 +1,102 @@
+"""From descriptors to the working space, where a cosine says how alike two samples are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints, centre_of, unit_rows
+from pyindex.learning.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
+from pyindex.learning.settings import Choice
+from pyindex.learning.subspaces import Subspace, lda, on_sphere, widened
+
+_LONGEST_WHITENED = 400
+_WHITENING_ROWS = 8000
+
+
+@dataclass(frozen=True)
+class Described:
+    """One feature's descriptors of some samples, shape (samples, regions, length)."""
+
+    values: Floats
+    are_logs: bool
+
+    def __getitem__(self, rows: Ints) -> "Described":
+        return Described(self.values[rows], self.are_logs)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What is learned for one feature. Plain vectors have neither part."""
+
+    lie_lpp: LieLppMap | None = None
+    whitening: Floats | None = None
+
+    @classmethod
+    def fit(cls, described: Described, labels: Ints, keep: float) -> tuple[Self, Floats]:
+        """The stage, and the evened descriptors of the samples that it was fitted to."""
+        logs = described.values
+        if not described.are_logs:
+            return cls(), cls().even(logs)
+        if keep < 1:
+            lie_lpp = fit_lie_lpp(logs, labels, max(2, round(keep * matrix_size(logs))))
+        else:
+            lie_lpp = LieLppMap(centre_of(logs))
+        reduced = lie_lpp(logs)
+        stage = cls(lie_lpp, _whitening(reduced.reshape(-1, reduced.shape[-1])))
+        return stage, stage.even(reduced)
+
+    def reduce(self, descriptors: Floats) -> Floats:
+        return self.lie_lpp(descriptors) if self.lie_lpp else descriptors
+
+    def even(self, reduced: Floats) -> Floats:
+        """One row of length 1 per sample, in which every entry and region has a like say."""
+        count, regions, length = reduced.shape
+        rows = reduced.reshape(-1, length)
+        if self.whitening is not None:
+            rows = rows @ self.whitening
+        return unit_rows(rows, regions**-0.5).reshape(count, regions * length)
+
+
+def _whitening(rows: Floats) -> Floats | None:
+    """Damps the few ways in which all regions vary most, such as their contrast."""
+    if rows.shape[1] > _LONGEST_WHITENED:
+        return None
+    if len(rows) > _WHITENING_ROWS:
+        rows = rows[np.random.default_rng(0).choice(len(rows), _WHITENING_ROWS, replace=False)]
+    scatter = (rows.T @ rows).astype(np.float64)
+    scatter /= np.trace(scatter) / len(scatter) or 1
+    return np.linalg.inv(np.linalg.cholesky(scatter + np.eye(len(scatter)))).T.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    stages: tuple[Stage, ...]
+    subspace: Subspace | None
+
+    @classmethod
+    def fit(
+        cls, described: Sequence[Described], labels: Ints, choice: Choice
+    ) -> tuple[Self, Floats]:
+        """The embedding, and the vectors of the samples that it was fitted to."""
+        stages, evened = zip(*(Stage.fit(d, labels, choice.keep) for d in described), strict=True)
+        points = np.hstack(evened)
+        subspace = fit_subspace(points, labels, choice)
+        if subspace:
+            subspace = widened(subspace, points, choice.dimension, choice.shrinkage)
+        return cls(stages, subspace), (subspace or on_sphere)(points)
+
+    def reduce(self, descriptors: Sequence[Floats]) -> list[Floats]:
+        return [s.reduce(d) for s, d in zip(self.stages, descriptors, strict=True)]
+
+    def embed(self, reduced: Sequence[Floats]) -> Floats:
+        points = np.hstack([s.even(r) for s, r in zip(self.stages, reduced, strict=True)])
+        return (self.subspace or on_sphere)(points)
+
+    def __call__(self, descriptors: Sequence[Floats]) -> Floats:
+        return self.embed(self.reduce(descriptors))
+
+
+def fit_subspace(points: Floats, labels: Ints, choice: Choice) -> Subspace | None:
+    return None if choice.leaves_alone else lda(points, labels, choice.dimension, choice.shrinkage)

@@ -1,0 +1,65 @@
+"""Which samples are held out together, and which stand in for a gallery too large to fit."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pyindex.arrays import Bools, Ints
+
+
+class Fold(NamedTuple):
+    kept: Ints
+    held: Ints
+
+
+def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000) -> list[Fold]:
+    """Hold out whole groups of an identity, but never its only one.
+
+    Folds stop once `enough` samples have been held out.
+    """
+    pairs, unit = np.unique(labels * (groups.max() + 1) + groups, return_inverse=True)
+    owner = np.unique(pairs // (groups.max() + 1), return_inverse=True)[1]
+    fold = (_shuffled_ranks(owner) + owner) % count
+    fold[np.bincount(owner)[owner] == 1] = -1
+    return list(_until((fold[unit] == number for number in range(count)), enough))
+
+
+def identity_folds(labels: Ints, count: int = 5, enough: int = 1500) -> list[Fold]:
+    """Hold out whole identities, to play strangers."""
+    codes = np.unique(labels, return_inverse=True)[1]
+    fold = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % count
+    return list(_until((fold == number for number in range(count)), enough))
+
+
+def subsample(labels: Ints, limit: int, identities: int) -> Ints:
+    """At most `limit` rows, ascending, of identities that keep as many samples as they can.
+
+    Large identities are thinned until about `identities` of them fit. Those with one sample
+    come last, since nothing of theirs can be held out.
+    """
+    if len(labels) <= limit:
+        return np.arange(len(labels))
+    codes = np.unique(labels, return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    turn = np.random.default_rng(0).random(len(sizes)) + (sizes == 1)
+    ranks = _shuffled_ranks(codes)
+    surplus = np.where(ranks < max(2, limit // identities), 0, ranks)
+    return np.sort(np.lexsort((turn[codes], surplus))[:limit])
+
+
+def _shuffled_ranks(codes: Ints) -> Ints:
+    """Numbers the entries of each code from 0, in a fixed random order."""
+    order = np.argsort(codes + np.random.default_rng(0).random(len(codes)))
+    sizes = np.bincount(codes)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(codes)) - (np.cumsum(sizes) - sizes)[codes[order]]
+    return ranks
+
+
+def _until(masks: Iterator[Bools], enough: int) -> Iterator[Fold]:
+    for mask in masks:
+        if mask.any() and not mask.all() and enough > 0:
+            held = np.flatnonzero(mask)
+            yield Fold(np.flatnonzero(~mask), held)
+            enough -= len(held)

@@ -1,0 +1,46 @@
+"""Which rows belong to which label."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints, ranges
+
+_FEW = 32
+
+
+@dataclass(frozen=True)
+class Roster:
+    """Label l has the rows members[starts[l] : starts[l + 1]]."""
+
+    members: Ints
+    starts: Ints
+
+    @classmethod
+    def of(cls, labels: Ints) -> Self:
+        """Rows with a negative label belong to nobody."""
+        edges = np.cumsum(np.bincount(labels + 1, minlength=1))
+        return cls(np.argsort(labels, kind="stable")[edges[0] :], edges - edges[0])
+
+    @property
+    def counts(self) -> Ints:
+        return np.diff(self.starts)
+
+    def only(self, labels: Ints) -> "Roster":
+        """The same rows for these labels alone, which are renumbered from 0."""
+        counts = self.starts[labels + 1] - self.starts[labels]
+        members = self.members[ranges(self.starts[labels], counts)]
+        return Roster(members, np.concatenate([[0], np.cumsum(counts)]))
+
+    def sums(self, vectors: Floats) -> Floats:
+        """The sum of each label's vectors, without a copy of them all."""
+        counts = self.counts
+        sums = np.zeros((len(counts), vectors.shape[1]), vectors.dtype)
+        for label in np.flatnonzero(counts > _FEW):
+            sums[label] = vectors[self.members[self.starts[label] : self.starts[label + 1]]].sum(0)
+        small = np.flatnonzero(counts <= _FEW)
+        for position in range(counts[small].max(initial=0)):
+            small = small[counts[small] > position]
+            sums[small] += vectors[self.members[self.starts[small] + position]]
+        return sums

@@ -1,0 +1,72 @@
+"""How well a probe matches an identity. Every vector has length 1, and a score is a cosine."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints
+from pyindex.kernels import native, thread_count
+from pyindex.learning.roster import Roster
+from pyindex.learning.subspaces import Subspace
+
+SCORINGS = ("mean", "nearest")
+
+
+def combine(to_mean: Floats, to_nearest: Floats, scoring: str) -> Floats:
+    """Under `mean`, a near copy of one sample still matches, however unlike the others it is."""
+    if scoring == "nearest":
+        return to_nearest
+    return np.minimum(np.maximum(to_mean, 2 * to_nearest - 1), 1)
+
+
+def sum_lengths(sums: Floats) -> Floats:
+    """Never zero, even where an identity's samples cancel out."""
+    lengths: Floats = np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-3)
+    return lengths
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """Vectors grouped by identity."""
+
+    vectors: Floats
+    roster: Roster
+    lengths: Floats
+    """The length of the sum of each label's vectors."""
+
+    @classmethod
+    def of(cls, vectors: Floats, roster: Roster) -> Self:
+        return cls(vectors, roster, sum_lengths(roster.sums(vectors)))
+
+    def cosines(self, probes: Floats) -> tuple[Floats, Floats]:
+        """From every probe to each label's mean and nearest sample; -inf where it has none."""
+        present = np.flatnonzero(self.roster.counts)
+        to_mean, to_nearest = np.full((2, len(self.lengths), len(probes)), -np.inf, np.float32)
+        similar = self.vectors[self.roster.members] @ probes.T
+        starts = self.roster.starts[present]
+        to_mean[present] = np.add.reduceat(similar, starts) / self.lengths[present, None]
+        to_nearest[present] = np.maximum.reduceat(similar, starts)
+        return to_mean.T, to_nearest.T
+
+    def score_all(self, probes: Floats, scoring: str) -> Floats:
+        return combine(*self.cosines(probes), scoring)
+
+    def score(self, probes: Floats, candidates: Ints, scoring: str) -> tuple[Floats, Ints]:
+        """Scores of each probe's candidate labels (-1 for none), and the rows nearest to it."""
+        roster = self.roster
+        total, nearest, rows = native.score_groups(
+            probes, self.vectors, roster.members, roster.starts, candidates, thread_count()
+        )
+        return combine(total / self.lengths[candidates], nearest, scoring), rows
+
+    def score_in(self, space: Subspace, probes: Floats, candidates: Ints, scoring: str) -> Floats:
+        """The same scores, taken in a subspace."""
+        labels = np.unique(candidates[candidates >= 0])
+        roster = self.roster.only(labels)
+        projected = Enrolled.of(
+            space(self.vectors[roster.members]),
+            Roster(np.arange(len(roster.members)), roster.starts),
+        )
+        renumbered = np.where(candidates >= 0, np.searchsorted(labels, candidates), -1)
+        return projected.score(space(probes), renumbered, scoring)[0]
