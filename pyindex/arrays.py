@@ -39,6 +39,12 @@ def unit_rows(vectors: Floats, length: float = 1) -> Floats:
     return scaled
 
 
+def centre_of(points: Floats) -> Floats:
+    """The mean, summed in float64: in float32 it drifts, and equal points do not cancel it."""
+    centre: Floats = points.mean(axis=0, dtype=np.float64).astype(points.dtype)
+    return centre
+
+
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The integers of every range(start, start + length), end to end."""
     ends = np.cumsum(lengths)

@@ -27,3 +27,7 @@ class BusyError(StorageError):
 
 class MissingExtraError(PyIndexError, ImportError):
     """A feature needs an optional dependency that is not installed."""
+
+    @classmethod
+    def of(cls, feature: str, extra: str) -> "MissingExtraError":
+        return cls(f'{feature} needs an extra. In a clone of pyindex: pip install ".[{extra}]"')

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CPP := $(wildcard cpp/*/*.?pp cpp/include/*/*.hpp)
+
+.PHONY: demo test lint format
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py
+
+test: .venv/tools
+	$(BIN)/pytest
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+format: .venv/tools
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "pip>=25.1"
+
+.venv/installed: pyproject.toml CMakeLists.txt $(CPP) $(wildcard migrations/*/*.py) | $(BIN)/python
+	@echo "Compiling the C++ kernels; this takes a few minutes."
+	$(BIN)/pip install --quiet --editable ".[demo]"
+	touch $@
+
+.venv/tools: .venv/installed
+	$(BIN)/pip install --quiet --group dev
+	touch $@

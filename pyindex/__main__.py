@@ -1,0 +1,3 @@
+from pyindex.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,35 @@
+"""The `pyindex` command. Each subcommand parses, calls the public API, and shows the result."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from pyindex import BusyError, PyIndexError
+from pyindex.cli import ask, edit, maintain, make  # noqa: F401  They register their commands.
+from pyindex.cli.common import cli
+from pyindex.cli.show import printable
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="pyindex: %(message)s")
+    try:
+        return int(cli.main(arguments, "pyindex", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        return _fail(f"{error.format_message()} See --help.", error.exit_code)
+    except click.Abort:
+        return _fail("stopped.", 130)
+    except PyIndexError as error:
+        return _fail(str(error), 4 if isinstance(error, BusyError) else 1)
+    except OSError as error:
+        return _fail(f"{error.filename or 'output'}: {os.strerror(error.errno or 0)}.", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"pyindex: {printable(message)}", file=sys.stderr)
+    return status

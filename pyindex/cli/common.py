@@ -1,0 +1,117 @@
+"""The command group, and the arguments that several commands share."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pyindex import Progress
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+DATABASE_VARIABLE = "PYINDEX_DATABASE"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="pyindex-spd", prog_name="pyindex")
+def cli() -> None:
+    """Index labelled samples, and ask who or what a new one is.
+
+    DATABASE is a SQLite file or a PostgreSQL URL. Write - for the one in PYINDEX_DATABASE, which
+    keeps its password out of the shell's history.
+
+    \b
+    Exit status: 0 done, 1 bad input or state, 2 wrong usage, 3 a check or a claim failed,
+    4 the database is busy, 130 interrupted.
+    """
+
+
+def command(example: str, name: str | None = None) -> Decorator:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+        return cli.command(name, epilog=f"\b\nExample:\n  pyindex {example}")(as_json(function))
+
+    return register
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _place(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
+    if value == "-" and DATABASE_VARIABLE not in os.environ:
+        raise click.UsageError(f"Name a database, or set {DATABASE_VARIABLE}.")
+    return os.environ[DATABASE_VARIABLE] if value == "-" else value
+
+
+def pairs(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> Any:
+    """Repeated NAME=VALUE options as a mapping. A repeated name gets a list."""
+    found: dict[str, list[str]] = {}
+    for value in values:
+        name, equals, text = value.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{value!r} is not NAME=VALUE.")
+        found.setdefault(name, []).append(text)
+    return {name: texts if texts[1:] else texts[0] for name, texts in found.items()} or None
+
+
+database = click.argument("database", callback=_place)
+only_database = click.argument("database", callback=_place, default="-")
+destination = click.argument("destination", callback=_place)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an index that is there.")
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before removing many samples.")
+rate = click.option(
+    "--false-accept-rate", type=float, help="The share of strangers that may be given a name."
+)
+metadata = click.option(
+    "--metadata", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Repeat for more."
+)
+reading = together(
+    click.option("--pattern", help="A regular expression whose group is a file name's identity."),
+    click.option("--skip-bad", is_flag=True, help="Go on past files that cannot be read."),
+)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def confirm(question: str, agreed: bool) -> None:
+    if not agreed and not sys.stdin.isatty():
+        raise click.UsageError(f"{question} Pass --yes if so.")
+    if not agreed:
+        click.confirm(question, abort=True, err=True)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """What shows people's pictures is readable by its owner alone."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """On stderr, and only where a person is watching."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(unit=" samples", leave=False) as bar:
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            if (stage, total) != (bar.desc, bar.total):
+                bar.desc, bar.total, bar.bar_format = stage, total, None if done else "{desc}..."
+                bar.reset()
+            bar.update(done - bar.n)
+
+        yield report

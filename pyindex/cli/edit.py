@@ -1,0 +1,126 @@
+"""The commands that change what an index holds."""
+
+from typing import Any
+
+import click
+
+import pyindex
+from pyindex.cli import common, show
+from pyindex.cli.common import command
+
+
+@command("add faces.db new_faces/    # or: add faces.db 1.jpg 2.jpg --identity ada")
+@common.database
+@click.argument("sources", nargs=-1, required=True)
+@click.option("--identity", help="Each source is then one sample of this identity.")
+@click.option("--key", help="The key of a single sample.")
+@click.option("--group", help="The sitting or recording that the samples are from.")
+@common.metadata
+@common.reading
+def add(
+    database: str,
+    sources: tuple[str, ...],
+    identity: str | None,
+    pattern: str | None,
+    skip_bad: bool,
+    as_json: bool,
+    **labels: Any,
+) -> None:
+    """Enrol folders, manifests or files. Files that are already there are left alone."""
+    if identity is None and common.given(labels):
+        raise click.UsageError("--key, --group and --metadata go with --identity.")
+    batches: list[Any] = list(sources)
+    if identity is not None:
+        batches = [[pyindex.Sample(source, identity, **labels) for source in sources]]
+    with pyindex.open(database) as index, common.progress_bar() as progress:
+        keys = [
+            key
+            for batch in batches
+            for key in index.add_many(batch, pattern=pattern, skip_bad=skip_bad, progress=progress)
+        ]
+        total = len(index)
+    summary = f"Enrolled {show.counted(len(keys), 'sample')}; the index holds {total:,}."
+    show.result(as_json, {"keys": keys, "samples": total}, *(keys if identity else ()), summary)
+
+
+@command("sync faces.db faces/ --dry-run")
+@common.database
+@click.argument("source")
+@click.option("--dry-run", is_flag=True, help="List what would change, and change nothing.")
+@common.reading
+@common.yes
+def sync(database: str, source: str, yes: bool, as_json: bool, **options: Any) -> None:
+    """Make the samples that came from a folder or manifest match it."""
+
+    def approve(keys: list[str], of: int) -> None:
+        if len(keys) > max(10, of // 2):
+            common.confirm(f"Remove {len(keys):,} of the corpus's {of:,} samples?", yes)
+
+    with pyindex.open(database) as index, common.progress_bar() as progress:
+        changes = index.sync(source, progress=progress, before_removing=approve, **options)
+    show.result(as_json, changes, *show.changes(changes, with_keys=True))
+
+
+@command("remove faces.db ada/3.jpg    # or: remove faces.db --identity ada")
+@common.database
+@click.argument("keys", nargs=-1)
+@click.option("--identity", help="Remove this identity with all its samples.")
+@common.yes
+def remove(
+    database: str, keys: tuple[str, ...], identity: str | None, yes: bool, as_json: bool
+) -> None:
+    """Remove samples by their keys, or a whole identity."""
+    if bool(keys) == (identity is not None):
+        raise click.UsageError("Give either keys or --identity.")
+    with pyindex.open(database) as index:
+        if identity is None:
+            index.remove(*keys)
+            removed = list(keys)
+        else:
+            count = show.counted(len(index.samples(identity)), "sample")
+            common.confirm(f"Remove {identity!r} with {count}?", yes)
+            removed = index.remove_identity(identity)
+    show.result(as_json, {"removed": removed}, f"Removed {show.counted(len(removed), 'sample')}.")
+
+
+@command("rename faces.db ada 'Ada L.'")
+@common.database
+@click.argument("old")
+@click.argument("new")
+def rename(database: str, old: str, new: str, as_json: bool) -> None:
+    """Give an identity another name."""
+    with pyindex.open(database) as index:
+        index.rename(old, new)
+    show.result(as_json, {"renamed": old, "to": new}, f"Renamed {old} to {new}.")
+
+
+@command("merge faces.db ada2 ada")
+@common.database
+@click.argument("identity")
+@click.argument("into")
+def merge(database: str, identity: str, into: str, as_json: bool) -> None:
+    """Give all of one identity's samples to another."""
+    with pyindex.open(database) as index:
+        index.merge(identity, into)
+    show.result(as_json, {"merged": identity, "into": into}, f"Merged {identity} into {into}.")
+
+
+@command("update faces.db ada/3.jpg --identity grace --metadata site=oslo")
+@common.database
+@click.argument("key")
+@click.option("--identity", help="The sample's right identity.")
+@common.metadata
+@click.option("--unset", multiple=True, metavar="NAME", help="Metadata to delete.")
+def update(
+    database: str,
+    key: str,
+    identity: str | None,
+    metadata: dict[str, Any] | None,
+    unset: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Correct a sample's identity, or some of its metadata."""
+    with pyindex.open(database) as index:
+        kept = {name: v for name, v in index.get(key).metadata.items() if name not in unset}
+        index.update(key, identity, kept | (metadata or {}) if metadata or unset else None)
+        show.samples(as_json, [index.get(key)])

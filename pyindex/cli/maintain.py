@@ -1,0 +1,89 @@
+"""The commands that look into an index and look after it."""
+
+import io
+from pathlib import Path
+
+import click
+
+import pyindex
+from pyindex.cli import common, show
+from pyindex.cli.common import command
+
+
+@command("list faces.db    # or: list faces.db ada", name="list")
+@common.only_database
+@click.argument("identity", required=False)
+@click.option("--samples", is_flag=True, help="List every sample.")
+def list_(database: str, identity: str | None, samples: bool, as_json: bool) -> None:
+    """List the identities, or one identity's samples. --json prints a line for each."""
+    with pyindex.open(database) as index:
+        if samples or identity is not None:
+            return show.samples(as_json, index.samples(identity))
+        counts = index.counts()
+    for (name, count), line in zip(counts.items(), show.table(counts.items()), strict=True):
+        show.result(as_json, {"identity": name, "samples": count}, line)
+    return None
+
+
+@command("get faces.db ada/3.jpg --thumbnail ada.png")
+@common.database
+@click.argument("key")
+@click.option("--thumbnail", type=Path, help="Save the stored picture here, as a PNG.")
+def get(database: str, key: str, thumbnail: Path | None, as_json: bool) -> None:
+    """Show one sample."""
+    with pyindex.open(database) as index:
+        sample = index.get(key)
+    if thumbnail:
+        if sample.thumbnail is None:
+            raise pyindex.NotFoundError(f"key {key!r}: samples of its kind have no thumbnail.")
+        sample.thumbnail.save(png := io.BytesIO(), "PNG")
+        common.write_private(thumbnail, png.getvalue())
+    show.samples(as_json, [sample])
+
+
+@command("info faces.db")
+@common.only_database
+def info(database: str, as_json: bool) -> None:
+    """Show the sizes, the settings and the accuracy to expect."""
+    with pyindex.open(database) as index:
+        found = index.info()
+    show.result(as_json, found, *show.info(found, with_settings=True))
+
+
+@command("check faces.db")
+@common.only_database
+@click.option("--repair/--no-repair", default=True, help="Make again what can be derived.")
+def check(database: str, repair: bool, as_json: bool) -> int:
+    """Test every stored part. The status is 3 if damage remains."""
+    with pyindex.open(database) as index:
+        report = index.check(repair=repair)
+    lines = [f"Repaired: {text}" for text in report.repaired] + report.problems
+    show.result(as_json, {"ok": report.ok, **vars(report)}, *lines or ["No damage found."])
+    return 0 if report else 3
+
+
+@command("backup faces.db backups/faces.db")
+@common.database
+@common.destination
+@common.overwrite
+def backup(database: str, destination: str, overwrite: bool, as_json: bool) -> None:
+    """Copy one consistent snapshot, while others write."""
+    _copy(database, destination, overwrite, as_json)
+
+
+@command("copy faces.db postgresql://app@db/people")
+@common.database
+@common.destination
+@common.overwrite
+def copy(database: str, destination: str, overwrite: bool, as_json: bool) -> None:
+    """Copy an index between SQLite and PostgreSQL, or restore a backup."""
+    _copy(database, destination, overwrite, as_json)
+
+
+def _copy(database: str, destination: str, overwrite: bool, as_json: bool) -> None:
+    with pyindex.open(database) as index:
+        index.copy(destination, overwrite=overwrite)
+    with pyindex.open(destination) as written:
+        name, count = written.name, len(written)
+    summary = f"Copied {show.counted(count, 'sample')} to {name}."
+    show.result(as_json, {"database": name, "samples": count}, summary)

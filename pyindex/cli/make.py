@@ -1,0 +1,99 @@
+"""The commands that fit a model."""
+
+from typing import Any
+
+import click
+
+import pyindex
+from pyindex.cli import common, show
+from pyindex.cli.common import command
+
+_settings = common.together(
+    click.option("--features", help="auto, presets joined by +, or a pretrained network."),
+    click.option("--mirror/--no-mirror", default=None, help="Count mirror images as the same."),
+    click.option("--colour/--no-colour", default=None, help="Use colour."),
+    click.option("--keep", type=float, help="Lie-LPP's size, as a share of the matrices'."),
+    click.option("--shrinkage", type=float, help="The subspace's ridge; inf for no subspace."),
+    click.option("--dimension", type=int, help="The subspace's dimension."),
+    click.option("--scoring", help="Score identities by their mean or their nearest sample."),
+    click.option("--height", type=int, help="The kd-tree's height."),
+)
+_auto_refit = click.option(
+    "--auto-refit/--no-auto-refit", default=None, help="Refit as the gallery grows (the default)."
+)
+_new_index = common.together(
+    click.option("--kind", help="image (the default), image-set, sequence, spd or vector."),
+    _settings,
+    common.rate,
+    _auto_refit,
+    common.overwrite,
+)
+
+
+@command("build faces/ faces.db")
+@click.argument("source")
+@common.only_database
+@common.reading
+@_new_index
+def build(source: str, database: str, as_json: bool, **options: Any) -> None:
+    """Index a folder with a subfolder per identity, or a CSV manifest.
+
+    Settings that are not given are chosen on held-out samples.
+    """
+    with common.progress_bar() as progress:
+        index = pyindex.build(source, database, progress=progress, **common.given(options))
+    with index:
+        info, built = index.info(), index.built or pyindex.Changes()
+    report = vars(info) | {"skipped": built.skipped, "ignored": built.ignored}
+    show.result(as_json, report, *show.changes(built, False), *show.info(info, False))
+
+
+@command("create people.db")
+@common.only_database
+@_new_index
+def create(database: str, as_json: bool, **options: Any) -> None:
+    """Make an empty index."""
+    with pyindex.create(database, **common.given(options)) as index:
+        _show_info(index, as_json)
+
+
+@command("refit faces.db --features object+texture")
+@common.only_database
+@_settings
+@click.option("--auto", multiple=True, metavar="SETTING", help="Stop setting this one by hand.")
+def refit(database: str, auto: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Fit a new model to the stored samples, while others read and write."""
+    with pyindex.open(database) as index:
+        with common.progress_bar() as progress:
+            freed: dict[str, Any] = {name: "auto" if name == "features" else None for name in auto}
+            index.refit(progress=progress, **freed | common.given(options))
+        _show_info(index, as_json)
+
+
+@command("configure faces.db --false-accept-rate 0.001")
+@common.only_database
+@common.rate
+@_auto_refit
+def configure(database: str, as_json: bool, **options: Any) -> None:
+    """Change an index's defaults."""
+    with pyindex.open(database) as index:
+        index.configure(**options)
+        _show_info(index, as_json)
+
+
+@command("calibrate faces.db visitors/*.jpg")
+@common.database
+@click.argument("strangers", nargs=-1)
+@click.option("--forget", is_flag=True, help="Delete the strangers given before.")
+def calibrate(database: str, strangers: tuple[str, ...], forget: bool, as_json: bool) -> None:
+    """Set the thresholds by samples of subjects who are not enrolled."""
+    if bool(strangers) == forget:
+        raise click.UsageError("Give either the strangers' files or --forget.")
+    with pyindex.open(database) as index:
+        index.calibrate(strangers)
+        _show_info(index, as_json)
+
+
+def _show_info(index: pyindex.Index, as_json: bool) -> None:
+    info = index.info()
+    show.result(as_json, info, *show.info(info, False))

@@ -1,0 +1,98 @@
+"""Results as JSON for scripts, or as tables for people."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from pyindex import Changes, Info, StoredSample
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def result(as_json: bool, value: Any, *lines: str) -> None:
+    if as_json:
+        click.echo(json.dumps(value, default=asdict))
+    else:
+        for line in lines:
+            click.echo(printable(line))
+
+
+def table(rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (room - _width(cell)) for cell, room in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def counted(count: int, thing: str) -> str:
+    plural = thing[:-1] + "ies" if thing.endswith("y") else thing + "s"
+    return f"{count:,} {thing if count == 1 else plural}"
+
+
+def samples(as_json: bool, found: Sequence[StoredSample]) -> None:
+    lines = table(
+        (s.key, s.identity, s.group or "", " ".join(f"{n}={v}" for n, v in s.metadata.items()))
+        for s in found
+    )
+    for sample, line in zip(found, lines, strict=True):
+        names = ("key", "identity", "group", "metadata", "corpus")
+        result(as_json, {name: getattr(sample, name) for name in names}, line)
+
+
+def changes(found: Changes, with_keys: bool) -> list[str]:
+    kinds = {name: keys for name, keys in asdict(found).items() if keys}
+    listed = ("added", "replaced", "relabelled", "removed") if with_keys else ()
+    rows = [(name, key) for name in listed for key in kinds.get(name, ())]
+    return [*table(rows), ", ".join(f"{len(keys):,} {name}" for name, keys in kinds.items())]
+
+
+def info(found: Info, with_settings: bool) -> list[str]:
+    size = f"{counted(found.samples, 'sample')} of {counted(found.identities, 'identity')}"
+    rows = [("database", found.database), ("holds", f"{size}, kind {found.kind}")]
+    if model := found.model:
+        if model.accuracy is not None:
+            rows.append(
+                ("accuracy", f"{model.accuracy:.1%} on {model.held_out:,} held-out samples")
+            )
+        strangers = "not calibrated"
+        if interval := model.false_accept_interval:
+            low, high = (f"{100 * bound:.2g}%" for bound in interval)
+            strangers = f"accepts {100 * found.false_accept_rate:g}% of strangers ({low} to {high})"
+        rows.append(("threshold", f"{model.threshold:.3f}, {strangers}"))
+        if with_settings:
+            local = sum(node.used for node in model.nodes[:-1])
+            rows.append(
+                ("model", f"version {model.version}, fitted to {model.fitted_samples:,} samples")
+            )
+            rows += [
+                (name, f"{_setting(value)}{' (set by hand)' if name in found.set_by_hand else ''}")
+                for name, value in model.settings.items()
+            ]
+            rows.append(("MHT", f"{counted(len(model.nodes), 'node')}, {local} local ones in use"))
+    if with_settings:
+        rows.append(("auto refit", _setting(found.auto_refit)))
+    return [*table(rows), *found.notes]
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(math.inf if value is None else value)
+
+
+def _width(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text
+    )

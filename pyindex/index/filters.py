@@ -1,0 +1,63 @@
+"""Restricting a query by metadata, or to or away from some identities."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+
+from pyindex.errors import InputError
+from pyindex.index.gallery import Gallery
+from pyindex.inputs.reader import blaming
+from pyindex.inputs.samples import clean_text, metadata_json
+from pyindex.store import identities, samples
+from pyindex.store.transaction import Transaction
+
+
+class Filters(TypedDict, total=False):
+    """The keyword arguments that every query takes."""
+
+    where: Mapping[str, Any] | None
+    """Metadata that a sample must have. A list stands for any of its values."""
+    among: Iterable[str] | None
+    excluding: Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    where: str | None
+    among: frozenset[str] | None
+    excluding: frozenset[str] | None
+
+    @classmethod
+    def of(cls, filters: Filters) -> "Filter | None":
+        if unknown := set(filters) - set(Filters.__annotations__):
+            raise InputError(f"{min(unknown)}: a query takes no such argument.")
+        if not any(value is not None for value in filters.values()):
+            return None
+        with blaming(None, "where"):
+            where = metadata_json(filters.get("where"))
+        return cls(where, _names(filters.get("among")), _names(filters.get("excluding")))
+
+    def apply(self, txn: Transaction, gallery: Gallery) -> Gallery:
+        """A name that the index lacks matches nothing, like a value that no sample has."""
+        labels = gallery.samples.labels
+        allowed = np.ones(len(labels), bool)
+        if self.where:
+            allowed &= np.isin(
+                gallery.sample_ids, list(samples.matching(txn, json.loads(self.where)))
+            )
+        if self.among is not None:
+            allowed &= np.isin(labels, list(identities.ids_of(txn, self.among).values()))
+        if self.excluding:
+            allowed &= ~np.isin(labels, list(identities.ids_of(txn, self.excluding).values()))
+        return gallery.restricted(allowed)
+
+
+def _names(names: Iterable[str] | None) -> frozenset[str] | None:
+    if names is None:
+        return None
+    return frozenset(
+        clean_text(name, "identity") for name in ([names] if isinstance(names, str) else names)
+    )

@@ -1,0 +1,105 @@
+"""From probes' vectors to ranked identities: FAISS's candidates, exact scores, the MHT's order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyindex.arrays import Bools, Floats, Ints, best_first, pick
+from pyindex.index.gallery import Gallery
+from pyindex.index.results import Answer, Match, Verification
+from pyindex.learning.mht import RERANKED
+
+
+class Ranked(NamedTuple):
+    """A row per probe, best first."""
+
+    labels: Ints
+    scores: Floats
+    rows: Ints
+    local: Bools
+
+
+def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
+    model = gallery.fitted.model
+    scoring, mht = model.choice.scoring, model.mht
+    wanted = min(max(k, RERANKED) if mht.local_spaces else k, len(gallery.prototypes.live))
+    labels = _by_samples(gallery, probes, wanted, fill=scoring == "nearest")
+    if scoring == "mean":
+        rows = gallery.prototypes.nearest(probes, wanted)[1]
+        labels = _distinct(np.hstack([gallery.prototypes.labels[rows], labels]))
+    scores, rows = gallery.enrolled.score(probes, labels, scoring)
+    order, local = best_first(scores, wanted), np.zeros(len(probes), bool)
+    if mht.local_spaces and wanted:
+        reordered, nodes = mht.rerank(
+            probes, gallery.enrolled, pick(labels, order), pick(scores, order), scoring
+        )
+        order, local = pick(order, reordered), nodes != len(mht.nodes) - 1
+    order = order[:, :k]
+    # Scores stay on the root's scale, which is calibrated, and never rise with rank.
+    falling = np.minimum.accumulate(pick(scores, order), axis=1)
+    return Ranked(pick(labels, order), falling, pick(rows, order), local)
+
+
+def threshold(gallery: Gallery, rate: float, pool: int = 1) -> float:
+    return gallery.fitted.calibration.threshold(rate, *gallery.eligible, pool)
+
+
+def answers(gallery: Gallery, probes: Floats, k: int, bar: float) -> list[Answer]:
+    ranked = rank(gallery, probes, k)
+    return [
+        Answer(
+            found[0].identity if found and found[0].score >= bar else None,
+            found,
+            bar,
+            gallery.fitted.id,
+            local,
+        )
+        for found, local in zip(
+            _matches(gallery, ranked.labels, ranked.scores, ranked.rows),
+            ranked.local.tolist(),
+            strict=True,
+        )
+    ]
+
+
+def nearest_samples(gallery: Gallery, probe: Floats, k: int) -> list[Match]:
+    scores, rows = gallery.samples.nearest(probe, k)
+    return _matches(gallery, gallery.samples.labels[rows], scores, rows)[0]
+
+
+def verify(gallery: Gallery, probe: Floats, label: int, rate: float) -> Verification:
+    fitted = gallery.fitted
+    scores, rows = gallery.enrolled.score(probe, np.array([[label]]), fitted.model.choice.scoring)
+    share, score = float(fitted.census.fitted_share(np.array(label))), float(scores[0, 0])
+    bar = fitted.calibration.threshold(rate, share, 1 - share)
+    return Verification(score >= bar, score, bar, gallery.keys.take(rows[0])[0], fitted.id)
+
+
+def _by_samples(gallery: Gallery, probes: Floats, wanted: int, fill: bool) -> Ints:
+    """The identities of the nearest samples; with `fill`, at least `wanted` of them."""
+    samples, count = gallery.samples, 2 * wanted + 2
+    labels = np.full((len(probes), wanted), -1)
+    short = np.arange(len(probes))
+    while len(short):
+        found = _distinct(samples.labels[samples.nearest(probes[short], count)[1]])
+        found = pick(found, best_first(np.sign(found + 1.0), wanted))
+        labels[short, : found.shape[1]] = found
+        if not fill or count >= len(samples.live):
+            break
+        short, count = short[labels[short, -1] < 0], 4 * count
+    return labels
+
+
+def _distinct(labels: Ints) -> Ints:
+    """Each row with its repeats after the first replaced by -1."""
+    order = np.argsort(labels, axis=1, kind="stable")
+    ordered, unique = pick(labels, order), labels.copy()
+    rows, columns = np.nonzero(ordered[:, 1:] == ordered[:, :-1])
+    unique[rows, order[rows, columns + 1]] = -1
+    return unique
+
+
+def _matches(gallery: Gallery, labels: Ints, scores: Floats, rows: Ints) -> list[list[Match]]:
+    names, keys = gallery.names.take(labels.ravel()), gallery.keys.take(rows.ravel())
+    flat, width = list(map(Match, names, scores.ravel().tolist(), keys)), labels.shape[1]
+    return [flat[i * width : (i + 1) * width] for i in range(len(labels))]

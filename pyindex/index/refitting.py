@@ -1,0 +1,163 @@
+"""Replacing the model while others read and write.
+
+A refit takes a lease, writes the next model's rows in short transactions, catches up with the
+samples that came meanwhile, and flips one pointer. A later refit takes the lease over, so one that
+was killed holds nobody up.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from pyindex.arrays import Floats
+from pyindex.errors import BusyError
+from pyindex.index.fitted import OWN_CALIBRATION, Fitted, blob_of, describe_stored
+from pyindex.index.gallery import Gallery
+from pyindex.index.options import Options
+from pyindex.index.training import GalleryEmptiedError, Labelling, Trainer
+from pyindex.index.work import Work, batched
+from pyindex.learning.calibration import score_strangers
+from pyindex.store import models, samples
+from pyindex.store.codec import decode
+from pyindex.store.transaction import Operation, State, Transaction, Transactions
+
+GROWTH = 1.15  # A refit is due when this many times the fitted samples have been added or moved.
+_LEASE_SECONDS = 60  # Automatic refits leave a lease this young to its holder.
+_DELETED_AT_ONCE = 2000
+
+
+class LeaseLostError(BusyError):
+    pass
+
+
+def is_due(state: State) -> bool:
+    return state.changes_since_fit > (1 - 1 / GROWTH) * state.sample_count > 0
+
+
+def refits_itself(state: State) -> bool:
+    options = Options.from_json(state.options)
+    return options.auto_refit and state.sample_count <= options.handling.quick_refit
+
+
+def refit(store: Transactions, work: Work, changes: dict[str, object] | None = None) -> None:
+    """Fit a new model under the options with these `changes`, which are saved along with it.
+
+    With `changes` of None the refit is automatic, and happens only if it is due and quick.
+    """
+    with store.writing() as txn:
+        state = txn.state
+        taken = state.lease_model_id and time.time() - state.lease_time < _LEASE_SECONDS
+        if changes is None and (taken or not (is_due(state) and refits_itself(state))):
+            return
+        options = Options.from_json(state.options).updated(changes or {})
+        if not state.sample_count:
+            state.options = options.to_json()
+            return
+        model_id = state.lease_model_id = state.next_model_id
+        state.next_model_id, state.lease_time = model_id + 1, time.time()
+    try:
+        _Refit(store, options, work, model_id).run(changes or {})
+    except GalleryEmptiedError:
+        raise _overtaken(txn) from None
+    finally:
+        _clear_up(store, model_id)
+
+
+def describe_missing(store: Transactions, fitted: Fitted, work: Work, after: int = 0) -> int:
+    """Describe the samples that have no descriptor under a model; return the last one's id."""
+    with store.reading() as txn:
+        size, total = Options.from_json(txn.state.options).handling.batch, txn.state.sample_count
+    batches: list[list[int]] = []
+
+    def blobs() -> Iterator[list[bytes]]:
+        nonlocal after
+        while True:
+            with store.reading() as txn:
+                ids = models.undescribed(txn, fitted.id, after, size)
+                stored = samples.prepared_inputs(txn, ids)
+            if not ids:
+                return
+            after = ids[-1]
+            if stored:
+                batches.append(list(stored))
+                yield list(stored.values())
+
+    done = fitted.census.fitted_samples
+    for descriptors in work.map(partial(describe_stored, fitted.features), blobs()):
+        _write(store, fitted, batches.pop(0), descriptors)
+        done += len(descriptors[0])
+        work.report("indexing", min(done, total), total)
+    return after
+
+
+def calibrate(txn: Transaction, fitted: Fitted) -> None:
+    """Score the user's stored strangers, if there are any, against the gallery."""
+    strangers, blob = [decode(data) for data in samples.stranger_inputs(txn)], None
+    if strangers:
+        enrolled = Gallery.load(txn, fitted).enrolled
+        scores = score_strangers(enrolled, fitted.vectors(strangers), fitted.model.choice.scoring)
+        blob = blob_of(fitted.model.calibration.with_own(scores))
+    models.put_part(txn, fitted.id, OWN_CALIBRATION, blob)
+    txn.log(Operation.EVERYTHING)
+
+
+class _Refit:
+    def __init__(self, store: Transactions, options: Options, work: Work, model_id: int) -> None:
+        self._store, self._options, self._work, self._model_id = store, options, work, model_id
+
+    def run(self, changes: dict[str, object]) -> None:
+        store = self._store
+        with _leased(store, self._model_id, write=False) as txn:
+            everyone, start = Labelling.read(txn), txn.state
+        trainer = Trainer(store, self._options, self._work)
+        fitted, ids, descriptors = trainer.train(self._model_id, everyone, start.next_identity_id)
+
+        with _leased(store, fitted.id) as txn:
+            fitted.save(txn)
+        for rows in batched(range(len(ids)), self._options.handling.batch):
+            part = slice(rows[0], rows[-1] + 1)
+            _write(store, fitted, ids[part].tolist(), [values[part] for values in descriptors])
+            self._work.report("indexing", part.stop, len(everyone.ids))
+        del descriptors
+        last = describe_missing(store, fitted, self._work)
+
+        with _leased(store, fitted.id) as txn:
+            describe_missing(txn, fitted, Work(), last)
+            models.activate(txn, fitted.id)
+            calibrate(txn, fitted)
+            txn.state.options = Options.from_json(txn.state.options).updated(changes).to_json()
+            txn.state.changes_since_fit -= start.changes_since_fit
+
+
+@contextmanager
+def _leased(store: Transactions, model_id: int, write: bool = True) -> Iterator[Transaction]:
+    with store.writing() if write else store.reading() as txn:
+        if model_id not in (txn.state.lease_model_id, txn.state.model_id):
+            raise _overtaken(txn)
+        if write and model_id == txn.state.lease_model_id:
+            txn.state.lease_time = time.time()
+        yield txn
+
+
+def _overtaken(txn: Transaction) -> LeaseLostError:
+    return LeaseLostError(
+        f"{txn.name}: another refit or a removal overtook this one, which stopped."
+    )
+
+
+def _write(store: Transactions, fitted: Fitted, ids: list[int], values: Sequence[Floats]) -> None:
+    embedded = dict(zip(ids, fitted.embedded(values), strict=True))
+    with _leased(store, fitted.id) as txn:
+        alive = samples.existing(txn, min(ids), max(ids))
+        models.insert_descriptors(txn, fitted.id, {i: e for i, e in embedded.items() if i in alive})
+
+
+def _clear_up(store: Transactions, model_id: int) -> None:
+    """Give up the lease if it is still held, and delete every model that nobody uses."""
+    after: int | None = 0
+    while after is not None:
+        with store.writing() as txn:
+            if txn.state.lease_model_id == model_id:
+                txn.state.lease_model_id = None
+            after = models.drop_unused(txn, after, _DELETED_AT_ONCE)

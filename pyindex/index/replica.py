@@ -1,0 +1,134 @@
+"""Keeps the gallery in memory in step with the database, which any process may change."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from pyindex.errors import StorageError
+from pyindex.index.fitted import Fitted
+from pyindex.index.gallery import Gallery
+from pyindex.index.options import Options
+from pyindex.retrieval import cache
+from pyindex.retrieval.table import with_room
+from pyindex.store.database import Database
+from pyindex.store.location import Location
+from pyindex.store.transaction import Operation, Stamp, Transaction
+
+_SUFFIX = ".cache"
+SMALLEST_CACHED = 5000  # Fewer samples come from SQL as fast as from a file.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    stamp: Stamp
+    options: Options
+    gallery: Gallery | None
+    """None while the index is empty."""
+
+
+class Replica:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cache = database.location.companion(_SUFFIX)
+        self._snapshot: Snapshot | None = None
+        self._model: tuple[Stamp, Fitted] | None = None
+        self._locks: dict[int, threading.Lock] = {}
+
+    def current(self) -> Snapshot:
+        """A snapshot with every commit that returned before this call."""
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.stamp.token != self._database.token():
+            with self.reading() as (_, snapshot):
+                pass
+        return snapshot
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[Transaction, Snapshot]]:
+        """A transaction, and the snapshot of the same revision."""
+        with ExitStack() as stack:
+            # A lock per process: a fork may copy one while another thread holds it.
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                txn = stack.enter_context(self._database.reading())
+                if self._snapshot is None or self._snapshot.stamp != txn.state.stamp:
+                    options = Options.from_json(txn.state.options)
+                    self._snapshot = Snapshot(txn.state.stamp, options, self._gallery_at(txn))
+                snapshot = self._snapshot
+            yield txn, snapshot
+
+    def model(self, txn: Transaction) -> Fitted | None:
+        """The model in force, without the gallery, which writers have no need of."""
+        if txn.state.model_id is None:
+            return None
+        known = self._model
+        if known and (known[0] == txn.state.stamp or _follows(txn.changes_since(known[0]))):
+            fitted = known[1]
+        else:
+            fitted = Fitted.load(txn, txn.state.model_id)
+        self._model = txn.state.stamp, fitted
+        return fitted
+
+    def forget(self) -> None:
+        self._snapshot = self._model = None
+
+    def _gallery_at(self, txn: Transaction) -> Gallery | None:
+        fitted, old, gallery = self.model(txn), self._snapshot, None
+        if fitted and old and old.gallery:
+            gallery = self._advance(txn, old.gallery, old.stamp)
+        if fitted and not gallery:
+            gallery = self._from_cache(txn, fitted)
+        if gallery:
+            return gallery
+        self._discard_if_possible()
+        gallery = Gallery.load(txn, fitted) if fitted else None
+        if gallery and len(gallery.sample_ids) >= SMALLEST_CACHED:
+            return self._save(gallery, txn.state.stamp)
+        return gallery
+
+    def _advance(self, txn: Transaction, gallery: Gallery, since: Stamp) -> Gallery | None:
+        """None where loading afresh is needed, or is due because so many rows are retired."""
+        changes = txn.changes_since(since)
+        tables = gallery.samples, gallery.prototypes
+        cluttered = any(len(table.labels) > 2 * len(table.live) + 1000 for table in tables)
+        if changes is None or not _follows(changes) or cluttered:
+            return None
+        if Operation.REMOVAL in changes:  # The remover may have been on another machine.
+            self._discard_if_possible()
+        return gallery.updated(txn, changes)
+
+    def _from_cache(self, txn: Transaction, fitted: Fitted) -> Gallery | None:
+        loaded = cache.load(self._cache)
+        if loaded is None:
+            return None
+        return self._advance(txn, Gallery.from_arrays(fitted, loaded[1]), Stamp(*loaded[0]))
+
+    def _save(self, gallery: Gallery, stamp: Stamp) -> Gallery:
+        """Write the cache, and go on from its pages, which processes share."""
+        arrays = gallery.to_arrays()
+        room = {name: with_room(len(arrays[name])) for name in ("vectors", "prototypes")}
+        cache.save(self._cache, stamp, arrays, room)
+        loaded = cache.load(self._cache)
+        with self._database.reading() as txn:
+            changes = txn.changes_since(stamp)
+        if changes is None or not _follows(changes) or Operation.REMOVAL in changes:
+            self._discard_if_possible()  # Someone was removed while it was being written.
+        if loaded and Stamp(*loaded[0]) == stamp:
+            return Gallery.from_arrays(gallery.fitted, loaded[1])
+        return gallery
+
+    def _discard_if_possible(self) -> None:
+        with suppress(StorageError):  # A reader may have no right to.
+            discard_cache(self._database.location)
+
+
+def discard_cache(location: Location) -> None:
+    try:
+        cache.discard(location.companion(_SUFFIX))
+    except OSError as error:
+        raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
+
+
+def _follows(changes: dict[Operation, set[int]] | None) -> bool:
+    """Whether these changes can be applied one by one."""
+    return changes is not None and Operation.EVERYTHING not in changes

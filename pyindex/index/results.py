@@ -1,0 +1,128 @@
+"""What the index returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from PIL import Image
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    identity: str
+    score: float
+    """From -1 to 1; higher is better."""
+    sample: str
+    """The key of the identity's sample that is most like the probe."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    identity: str | None
+    """The best match's identity, or None if its score is below the threshold."""
+    matches: list[Match]
+    threshold: float | None
+    model: int | None
+    """The version of the model that answered. An empty index has none, and no threshold."""
+    local: bool = False
+    """Whether a node of the MHT below the root ordered the matches."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """True in a condition when the claim is accepted."""
+
+    accepted: bool
+    score: float
+    threshold: float
+    sample: str
+    model: int
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSample:
+    key: str
+    identity: str
+    group: str | None
+    metadata: dict[str, Any]
+    corpus: str | None
+    thumbnail: Image.Image | None = field(default=None, compare=False, repr=False)
+    """Filled in by `Index.get`, for kinds that can be looked at."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The keys that a call added, changed or removed, or would have in a dry run."""
+
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    """Their files' contents changed."""
+    relabelled: list[str] = field(default_factory=list)
+    """The corpus now gives them another identity, group or metadata."""
+    removed: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """A message for each input that `skip_bad` left out."""
+    ignored: list[str] = field(default_factory=list)
+    """The corpus's files that are not samples, such as a README."""
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    """A node of the MHT."""
+
+    parent: int | None
+    leaves: tuple[int, ...]
+    samples: int
+    accuracy: float | None
+    used: bool
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    version: int
+    fitted_samples: int
+    fitted_identities: int
+    settings: dict[str, Any]
+    accuracy: float | None
+    """Rank-1 on held-out gallery samples, or None if no sample could be held out."""
+    held_out: int
+    calibrated: bool
+    strangers: int
+    threshold: float
+    false_accept_interval: tuple[float, float] | None
+    """Where the true rate lies with 95% confidence, given the number of strangers."""
+    nodes: list[NodeInfo]
+
+
+@dataclass(frozen=True)
+class Info:
+    database: str
+    kind: str
+    features: str
+    samples: int
+    identities: int
+    false_accept_rate: float
+    auto_refit: bool
+    refit_due: bool
+    set_by_hand: dict[str, Any]
+    model: ModelInfo | None
+    notes: list[str]
+    """What the user should know or try."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """True in a condition when nothing is left wrong."""
+
+    problems: list[str]
+    repaired: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok

@@ -1,0 +1,90 @@
+"""What `info` says about an index."""
+
+from dataclasses import asdict
+
+from pyindex.index import refitting
+from pyindex.index.fitted import Fitted
+from pyindex.index.options import Options
+from pyindex.index.results import Info, ModelInfo, NodeInfo
+from pyindex.learning.model import FEWEST_IDENTITIES
+from pyindex.store import identities
+from pyindex.store.transaction import State, Transaction
+
+_POOR = 0.8
+
+
+def summarise(txn: Transaction, fitted: Fitted | None, threshold: float | None) -> Info:
+    state, options = txn.state, Options.from_json(txn.state.options)
+    model = _model_info(fitted, options, threshold) if fitted and threshold is not None else None
+    return Info(
+        txn.name,
+        options.kind,
+        options.features,
+        state.sample_count,
+        identities.count(txn),
+        options.false_accept_rate,
+        options.auto_refit,
+        refitting.is_due(state),
+        {name: value for name, value in asdict(options.settings).items() if value is not None},
+        model,
+        _notes(state, model, fitted) if model and fitted else [],
+    )
+
+
+def refit_note(state: State) -> str:
+    return (
+        f"A refit is due: {state.changes_since_fit} samples were added or moved since the model was"
+        " fitted. Run `pyindex refit`."
+    )
+
+
+def _model_info(fitted: Fitted, options: Options, threshold: float) -> ModelInfo:
+    model, calibration = fitted.model, fitted.calibration
+    used = set(model.mht.best_nodes.tolist())
+    return ModelInfo(
+        fitted.id,
+        fitted.census.fitted_samples,
+        fitted.census.fitted_identities,
+        asdict(model.choice)
+        | {
+            "features": "+".join(model.choice.features),
+            "colour": any(feature.uses_colour for feature in fitted.features),
+            "shrinkage": None if model.choice.leaves_alone else model.choice.shrinkage,
+            "dimension": model.width,
+            "height": model.mht.tree.height,
+        },
+        model.mht.accuracy,
+        model.mht.nodes[-1].tested,
+        calibration.strangers > 0,
+        calibration.strangers,
+        threshold,
+        calibration.interval(options.false_accept_rate),
+        [
+            NodeInfo(node.parent, node.leaves, node.sample_count, node.accuracy, position in used)
+            for position, node in enumerate(model.mht.nodes)
+        ],
+    )
+
+
+def _notes(state: State, model: ModelInfo, fitted: Fitted) -> list[str]:
+    notes = [refit_note(state)] if refitting.is_due(state) else []
+    if model.accuracy is None:
+        notes.append(
+            "Accuracy could not be estimated: it takes two identities, one with two samples."
+        )
+    elif model.accuracy < _POOR:
+        notes.append(
+            "Expect many errors. Try more samples per identity, tighter and more even crops, or a"
+            " pretrained network; `pyindex evaluate` finds wrong labels."
+        )
+    if not model.calibrated:
+        notes.append(
+            f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise is"
+            " rejected, but most strangers are not. Give some to `pyindex calibrate`."
+        )
+    if model.accuracy is not None and fitted.census.fitted_identities < fitted.census.identities:
+        notes.append(
+            f"Accuracy was measured among {fitted.census.fitted_identities} of the identities, and"
+            " will be lower among all."
+        )
+    return notes

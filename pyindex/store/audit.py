@@ -1,0 +1,92 @@
+"""Every stored row against its checksum and against the other tables."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from pyindex.store import samples as sample_rows
+from pyindex.store.codec import digest, row_digest
+from pyindex.store.samples import SampleRow
+from pyindex.store.schema import descriptors, identities, inputs, samples, strangers, terms
+from pyindex.store.transaction import Operation, Transaction, chunks
+
+
+@dataclass
+class Audit:
+    lost: list[str] = field(default_factory=list)
+    """Damage to what only the user or a backup can supply."""
+    bad_inputs: set[int] = field(default_factory=set)
+    bad_descriptors: set[int] = field(default_factory=set)
+    bad_terms: set[int] = field(default_factory=set)
+    bad_counts: bool = False
+
+
+def audit(txn: Transaction) -> Audit:
+    found = Audit()
+    if txn.connection.dialect.name == "sqlite":
+        verdicts = txn.execute(sa.text("PRAGMA integrity_check(5)")).scalars()
+        found.lost += [f"the file: {verdict}" for verdict in verdicts if verdict != "ok"]
+    names = {}
+    for id_, name, checksum in txn.execute(sa.select(identities)):
+        names[id_] = name
+        if row_digest(id_, name) != checksum:
+            found.lost.append(f"identity {name!r}: its name is damaged. Rename it.")
+    if not all(_intact(data, sum_, id_) for id_, sum_, data in txn.execute(sa.select(strangers))):
+        found.lost.append("the strangers given to calibrate are damaged. Calibrate again.")
+
+    count, used = 0, set[int]()
+    for rows in txn.stream(sa.select(samples), 1000):
+        _audit_samples(txn, {SampleRow._make(row[:-1]): row.checksum for row in rows}, names, found)
+        count += len(rows)
+        used.update(row.identity_id for row in rows)
+    found.bad_counts = count != txn.state.sample_count or not used.issuperset(names)
+    return found
+
+
+def _audit_samples(
+    txn: Transaction, rows: dict[SampleRow, int], names: Collection[int], found: Audit
+) -> None:
+    ids = [row.id for row in rows]
+    stored = txn.select_in(sa.select(inputs), inputs.c.sample_id, ids)
+    good_inputs = {id_ for id_, checksum, data in stored if _intact(data, checksum, id_)}
+    query = sa.select(descriptors).where(descriptors.c.model_id == txn.state.model_id)
+    found.bad_descriptors |= set(ids) - {
+        row.sample_id
+        for row in txn.select_in(query, descriptors.c.sample_id, ids)
+        if _intact(row.vector, row.vector_checksum, row.sample_id)
+        and _intact(row.reduced, row.reduced_checksum, row.sample_id)
+    }
+    tagged: dict[int, set[int]] = {id_: set() for id_ in ids}
+    for term, id_ in txn.select_in(sa.select(terms), terms.c.sample_id, ids):
+        tagged[id_].add(term)
+
+    for row, checksum in rows.items():
+        if row.id not in good_inputs:
+            found.bad_inputs.add(row.id)
+            found.lost.append(
+                f"sample {row.key!r}: its input is damaged. Remove it and add it again."
+            )
+        if row_digest(*row) != checksum or row.identity_id not in names:
+            found.lost.append(
+                f"sample {row.key!r}: its labels are damaged. Remove it and add it again."
+            )
+        elif tagged[row.id] != sample_rows.terms_of(row):
+            found.bad_terms.add(row.id)
+
+
+def clear_derived(txn: Transaction, found: Audit) -> None:
+    """Mend the counts and the terms, and delete bad descriptors so that they are made again."""
+    for some in chunks(found.bad_descriptors):
+        txn.execute(descriptors.delete().where(descriptors.c.sample_id.in_(some)))
+    for some in chunks(found.bad_terms):
+        txn.execute(terms.delete().where(terms.c.sample_id.in_(some)))
+    sample_rows.insert_terms(txn, sample_rows.find(txn, "id", found.bad_terms))
+    has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
+    txn.execute(identities.delete().where(~has_samples))
+    txn.state.sample_count = txn.execute(sa.select(sa.func.count()).select_from(samples)).scalar()
+    txn.log(Operation.EVERYTHING)
+
+
+def _intact(data: object, checksum: int, id_: int) -> bool:
+    return isinstance(data, bytes) and digest(data, id_) == checksum

@@ -1,0 +1,76 @@
+"""Named arrays as bytes, and the checksums of stored rows. Decoding can run no code.
+
+A blob is one line of JSON, a [name, dtype, shape] for each array, and then their bytes in turn.
+Bytes are pixels, so they are stored as a deflate stream of their differences.
+"""
+
+import json
+import math
+import zlib
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from pyindex.arrays import Named
+from pyindex.errors import StorageError
+
+
+def encode(arrays: Named) -> bytes:
+    layout = tuple((name, array.dtype.str, array.shape) for name, array in arrays.items())
+    parts = [_header(layout)]
+    for array in arrays.values():
+        if array.dtype == np.uint8:
+            steps = array.flatten()
+            steps[1:] -= array.ravel()[:-1]
+            deflate = zlib.compressobj(wbits=-9, strategy=zlib.Z_RLE)
+            parts += [deflate.compress(steps.data), deflate.flush()]
+        else:
+            parts.append(array.tobytes())
+    return b"".join(parts)
+
+
+def decode(blob: bytes) -> Named:
+    offset, arrays = blob.index(b"\n") + 1, {}
+    for name, dtype, shape, size in _layout(blob[:offset]):
+        if dtype == np.uint8:
+            inflate = zlib.decompressobj(wbits=-9)
+            steps = np.frombuffer(inflate.decompress(blob[offset:], size + 1), np.uint8)
+            arrays[name] = steps.cumsum(dtype=np.uint8).reshape(shape)
+            offset = len(blob) - len(inflate.unused_data)
+        else:
+            arrays[name] = np.frombuffer(blob, dtype, size, offset).reshape(shape)
+            offset += size * dtype.itemsize
+    return arrays
+
+
+def digest(data: bytes, seed: int = 0) -> int:
+    """63 bits, which a signed SQL integer holds. A row's id as the seed ties the data to it."""
+    return xxh3_64_intdigest(data, seed) >> 1
+
+
+def row_digest(*values: str | float | None) -> int:
+    return digest(ascii(values).encode())
+
+
+def verified(data: bytes, checksum: int, seed: int, what: str) -> bytes:
+    if not isinstance(data, bytes) or digest(data, seed) != checksum:
+        raise damaged(what)
+    return data
+
+
+def damaged(what: str) -> StorageError:
+    return StorageError(f"{what} is damaged. Run `pyindex check`, or restore a backup.")
+
+
+@lru_cache(64)
+def _header(layout: tuple[tuple[str, str, tuple[int, ...]], ...]) -> bytes:
+    # Padded, so that the numbers after it are aligned.
+    line = json.dumps(layout, separators=(",", ":"))
+    return (line + " " * (-(len(line) + 1) % 8) + "\n").encode()
+
+
+@lru_cache(64)
+def _layout(header: bytes) -> list[tuple[str, np.dtype[Any], list[int], int]]:
+    return [(n, np.dtype(dtype), shape, math.prod(shape)) for n, dtype, shape in json.loads(header)]

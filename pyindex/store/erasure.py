@@ -1,0 +1,39 @@
+"""Getting removed rows out of a SQLite file.
+
+`secure_delete` overwrites a row where it is. But when SQLite rebalances a tree, it can leave a copy
+of a row that it moved in a page's unused space, which only rewriting the whole file clears.
+"""
+
+import logging
+
+from pyindex.errors import StorageError
+from pyindex.store.database import Database
+from pyindex.store.transaction import State
+
+_log = logging.getLogger("pyindex")
+_QUICK_TO_REWRITE = 32 << 20
+_PATIENCE = 5
+
+
+def erase(database: Database, state: State, removed: bool) -> None:
+    """Follows a commit, so it never raises. What it cannot do stays due for the next write.
+
+    The file is rewritten when an identity has gone, and after any removal while that is quick.
+    """
+    path = database.location.path
+    if not path or not (removed or state.erasure_due):
+        return
+    try:
+        if state.erasure_due or path.stat().st_size < _QUICK_TO_REWRITE:
+            database.rewrite()
+        emptied = database.empty_wal(_PATIENCE if removed else 0)
+        if state.erasure_due or not emptied:
+            with database.writing() as txn:
+                if not emptied:
+                    txn.require_erasure()
+                elif txn.state.erasure_due == state.erasure_due:
+                    txn.state.erasure_due = None
+        if not emptied:
+            raise StorageError("a long read still needs them")
+    except (StorageError, OSError) as error:
+        _log.warning("%s: removed data stay in the file until a later write (%s).", path, error)

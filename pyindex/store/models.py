@@ -1,0 +1,134 @@
+"""Fitted models, and each sample's descriptor under them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from pyindex.store.codec import damaged, digest, row_digest, verified
+from pyindex.store.schema import descriptors, mht_nodes, model_parts, models, samples
+from pyindex.store.transaction import Operation, Transaction
+
+
+class NodeRow(NamedTuple):
+    node: int
+    parent: int | None
+    leaves: str
+    sample_count: int
+    accuracy: float | None
+    tested: int
+    wins: int
+    losses: int
+    basis: bytes
+
+    @property
+    def checksum(self) -> int:
+        return digest(self.basis, row_digest(*self[:-1]))
+
+
+class ModelRows(NamedTuple):
+    recipe: str
+    parts: dict[str, bytes]
+    nodes: list[NodeRow]
+
+
+class Embedded(NamedTuple):
+    vector: bytes
+    reduced: bytes
+
+
+def insert(txn: Transaction, id_: int, model: ModelRows) -> None:
+    txn.insert(models, [(id_, model.recipe, row_digest(model.recipe))])
+    for name, data in model.parts.items():
+        put_part(txn, id_, name, data)
+    txn.insert(mht_nodes, [(id_, *node[:-1], node.checksum, node.basis) for node in model.nodes])
+
+
+def put_part(txn: Transaction, id_: int, name: str, data: bytes | None) -> None:
+    txn.execute(
+        model_parts.delete().where(model_parts.c.model_id == id_, model_parts.c.name == name)
+    )
+    if data is not None:
+        txn.insert(model_parts, [(id_, name, digest(data), data)])
+
+
+def load(txn: Transaction, id_: int) -> ModelRows:
+    what = f"{txn.name}: the model"
+    head = txn.execute(sa.select(models).where(models.c.id == id_)).first()
+    parts = txn.execute(sa.select(model_parts).where(model_parts.c.model_id == id_)).all()
+    query = sa.select(mht_nodes.c.checksum, *mht_nodes.c[NodeRow._fields])
+    stored = txn.execute(query.where(mht_nodes.c.model_id == id_).order_by(mht_nodes.c.node)).all()
+    nodes = [NodeRow._make(row[1:]) for row in stored]
+    if not head or head.checksum != row_digest(head.recipe):
+        raise damaged(what)
+    for node, row in zip(nodes, stored, strict=True):
+        verified(node.basis, row.checksum, row_digest(*node[:-1]), what)
+    return ModelRows(
+        head.recipe, {p.name: verified(p.data, p.checksum, 0, what) for p in parts}, nodes
+    )
+
+
+def activate(txn: Transaction, id_: int | None) -> None:
+    txn.state.model_id, txn.state.lease_model_id = id_, None
+    txn.log(Operation.EVERYTHING)
+
+
+def drop_unused(txn: Transaction, after: int, limit: int) -> int | None:
+    """Delete retired models, and their descriptors of the next samples; say where that stopped."""
+    used = [id_ for id_ in (txn.state.model_id, txn.state.lease_model_id) if id_]
+    txn.execute(models.delete().where(models.c.id.not_in(used)))
+    unused = descriptors.c.model_id.not_in(used) & (descriptors.c.sample_id > after)
+    query = sa.select(descriptors.c.sample_id).where(unused).order_by(descriptors.c.sample_id)
+    ids: list[int] = txn.execute(query.limit(limit)).scalars().all()
+    if ids:
+        txn.execute(descriptors.delete().where(unused, descriptors.c.sample_id <= ids[-1]))
+    return ids[-1] if len(ids) == limit else None
+
+
+def insert_descriptors(txn: Transaction, model_id: int, rows: dict[int, Embedded]) -> None:
+    txn.insert(
+        descriptors,
+        [
+            (id_, model_id, digest(vector, id_), digest(reduced, id_), vector, reduced)
+            for id_, (vector, reduced) in rows.items()
+        ],
+    )
+
+
+def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list[int]:
+    described = sa.exists().where(
+        descriptors.c.sample_id == samples.c.id, descriptors.c.model_id == model_id
+    )
+    query = sa.select(samples.c.id).where(samples.c.id > after, ~described)
+    return list(txn.execute(query.order_by(samples.c.id).limit(limit)).scalars())
+
+
+def vectors(
+    txn: Transaction, ids: Collection[int] | None
+) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[str], bytes]]:
+    """Batches of ids, identity ids, keys and joined vectors: of these samples, or of all."""
+    ours = (descriptors.c.sample_id == samples.c.id) & (
+        descriptors.c.model_id == txn.state.model_id
+    )
+    query = sa.select(
+        *samples.c["id", "identity_id", "key"], *descriptors.c["vector", "vector_checksum"]
+    ).outerjoin(descriptors, ours)
+    batches = (
+        txn.stream(query, 10_000)
+        if ids is None
+        else [sorted(txn.select_in(query, samples.c.id, ids))]
+    )
+    for rows in filter(None, batches):
+        found, labels, keys, blobs, checksums = zip(*rows, strict=True)
+        if set(map(type, blobs)) != {bytes} or tuple(map(digest, blobs, found)) != checksums:
+            raise damaged(f"{txn.name}: a sample's vector")
+        yield found, labels, keys, b"".join(blobs)
+
+
+def reduced(txn: Transaction, model_id: int, ids: Collection[int]) -> dict[int, bytes]:
+    query = sa.select(*descriptors.c["sample_id", "reduced", "reduced_checksum"])
+    rows = txn.select_in(
+        query.where(descriptors.c.model_id == model_id), descriptors.c.sample_id, ids
+    )
+    what = f"{txn.name}: a sample's descriptor"
+    return {id_: verified(data, checksum, id_, what) for id_, data, checksum in rows}

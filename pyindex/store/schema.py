@@ -1,0 +1,157 @@
+"""The tables as they are today. `migrations/` creates them, and a test keeps the two alike.
+
+Writers take turns, so ids come from counters in the state row: they follow the order of commits,
+are never reused, and need no sequences to be mended after a copy.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+VERSION_TABLE = "pyindex_alembic_version"
+REVISIONS = ("0001",)
+
+tables = sa.MetaData()
+
+# Only INTEGER makes a SQLite key the row's own address; it holds 64 bits there.
+_Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _key(name: str, *target: sa.ForeignKey) -> sa.Column[Any]:
+    return sa.Column(name, _Id, *target, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any = sa.BigInteger, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _owned_by(table: sa.Table) -> sa.ForeignKey:
+    return sa.ForeignKey(table.c.id, ondelete="CASCADE")
+
+
+state = sa.Table(
+    "pyindex_state",
+    tables,
+    _key("id"),
+    _required("ready", sa.Boolean),
+    _required("options", sa.Text),
+    _required("revision"),
+    _required("token"),
+    _required("next_sample_id"),
+    _required("next_identity_id"),
+    _required("next_model_id"),
+    _required("sample_count"),
+    _required("changes_since_fit"),
+    sa.Column("model_id", sa.BigInteger),
+    sa.Column("lease_model_id", sa.BigInteger),
+    _required("lease_time", sa.Double),
+    sa.Column("erasure_due", sa.BigInteger),
+)
+
+changes = sa.Table(
+    "pyindex_changes",
+    tables,
+    _key("revision"),
+    sa.Column("operation", sa.Text, primary_key=True),
+    _key("target"),
+    _required("token"),
+)
+
+identities = sa.Table(
+    "pyindex_identities",
+    tables,
+    _key("id"),
+    _required("name", sa.Text, unique=True),
+    _required("checksum"),
+)
+
+# Names that a rename or a merge retired, and that a corpus may still use.
+aliases = sa.Table(
+    "pyindex_aliases",
+    tables,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("identity_id", _Id, _owned_by(identities), nullable=False, index=True),
+)
+
+corpora = sa.Table("pyindex_corpora", tables, _key("id"), _required("location", sa.Text))
+
+samples = sa.Table(
+    "pyindex_samples",
+    tables,
+    _key("id"),
+    _required("key", sa.Text, unique=True),
+    sa.Column("identity_id", _Id, sa.ForeignKey(identities.c.id), nullable=False, index=True),
+    sa.Column("group", sa.Text),
+    sa.Column("metadata", sa.Text),
+    _required("content_hash"),
+    sa.Column("corpus_id", _Id, sa.ForeignKey(corpora.c.id), index=True),
+    sa.Column("listing", sa.Text),
+    _required("checksum"),
+)
+
+# A hash of each (name, value) in a sample's metadata, to filter by.
+terms = sa.Table(
+    "pyindex_terms",
+    tables,
+    _key("term"),
+    _key("sample_id", _owned_by(samples)),
+    sa.Index("ix_pyindex_terms_sample_id", "sample_id"),
+)
+
+inputs = sa.Table(
+    "pyindex_inputs",
+    tables,
+    _key("sample_id", _owned_by(samples)),
+    _required("checksum"),
+    _required("data", sa.LargeBinary),
+)
+
+# The prepared inputs that a user gave to `calibrate`.
+strangers = sa.Table(
+    "pyindex_strangers",
+    tables,
+    _key("id"),
+    _required("checksum"),
+    _required("data", sa.LargeBinary),
+)
+
+models = sa.Table(
+    "pyindex_models", tables, _key("id"), _required("recipe", sa.Text), _required("checksum")
+)
+
+model_parts = sa.Table(
+    "pyindex_model_parts",
+    tables,
+    _key("model_id", _owned_by(models)),
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("checksum"),
+    _required("data", sa.LargeBinary),
+)
+
+mht_nodes = sa.Table(
+    "pyindex_mht_nodes",
+    tables,
+    _key("model_id", _owned_by(models)),
+    _key("node"),
+    sa.Column("parent", sa.BigInteger),
+    _required("leaves", sa.Text),
+    _required("sample_count"),
+    sa.Column("accuracy", sa.Double),
+    _required("tested"),
+    _required("wins"),
+    _required("losses"),
+    _required("checksum"),
+    _required("basis", sa.LargeBinary),
+)
+
+# Small columns come first, so that SQLite reads the vectors without the descriptors' pages.
+descriptors = sa.Table(
+    "pyindex_descriptors",
+    tables,
+    _key("sample_id", _owned_by(samples)),
+    _key("model_id"),
+    _required("vector_checksum"),
+    _required("reduced_checksum"),
+    _required("vector", sa.LargeBinary),
+    _required("reduced", sa.LargeBinary),
+)

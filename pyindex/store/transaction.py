@@ -1,0 +1,161 @@
+"""One transaction: its connection, the state row, and the log of what it changes."""
+
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol
+
+import sqlalchemy as sa
+
+from pyindex.store import schema
+from pyindex.store.codec import damaged
+
+_PARAMETERS_AT_ONCE = 10_000
+_MOST_LOGGED = 5_000  # Past this many targets, a reader is better off starting again.
+_REVISIONS_KEPT = 10_000
+
+
+class Operation(StrEnum):
+    SAMPLE = "sample"
+    """A sample was added, or changed its identity."""
+    REMOVAL = "removal"
+    NAME = "name"
+    EVERYTHING = "everything"
+    OTHER = "other"
+    """Nothing that a reader keeps in memory has changed."""
+
+
+class Stamp(NamedTuple):
+    """A moment in one database's history. The random token tells restored copies apart."""
+
+    revision: int
+    token: int
+
+
+@dataclass
+class State:
+    options: str
+    ready: bool = False
+    revision: int = 0
+    token: int = 0
+    next_sample_id: int = 1
+    next_identity_id: int = 1
+    next_model_id: int = 1
+    sample_count: int = 0
+    changes_since_fit: int = 0
+    model_id: int | None = None
+    lease_model_id: int | None = None
+    lease_time: float = 0.0
+    erasure_due: int | None = None
+    """The revision after which the file must be rewritten, to be rid of what it removed."""
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.revision, self.token)
+
+
+class Transactions(Protocol):
+    """A database, where each step is a transaction; or a transaction, which holds them all."""
+
+    def reading(self) -> AbstractContextManager["Transaction"]: ...
+    def writing(self) -> AbstractContextManager["Transaction"]: ...
+
+
+_READ_STATE = sa.select(*(schema.state.c[field.name] for field in fields(State)))
+_WRITE_STATE = schema.state.update()
+
+
+class Transaction:
+    """Changes to `state` are saved with it."""
+
+    def __init__(self, connection: sa.Connection, name: str) -> None:
+        self.connection, self.name = connection, name
+        row = connection.execute(_READ_STATE).first()
+        if row is None:
+            raise damaged(name)
+        self.state = State(*row)
+        self._before = replace(self.state)
+        self._log: dict[Operation, set[int]] = {}
+
+    def reading(self) -> AbstractContextManager["Transaction"]:
+        return nullcontext(self)
+
+    writing = reading
+
+    def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Any:
+        return self.connection.execute(statement, values)
+
+    def insert(self, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
+        insert_rows(self.connection, table, rows)
+
+    def select_in(self, query: Any, column: sa.Column[Any], values: Collection[Any]) -> list[Any]:
+        """The rows of `query` whose `column` is among any number of values."""
+        return [
+            row for some in chunks(values) for row in self.execute(query.where(column.in_(some)))
+        ]
+
+    def stream(self, query: Any, rows_at_once: int) -> Iterator[Sequence[Any]]:
+        """The rows in the order of the first column, which must be unique, in bounded batches."""
+        column = query.selected_columns[0]
+        page = query = query.order_by(column).limit(rows_at_once)
+        while rows := self.execute(page).all():
+            yield rows
+            page = query.where(column > rows[-1][0])
+
+    def log(self, operation: Operation, targets: Collection[int] = (0,)) -> None:
+        if targets:
+            self._log.setdefault(operation, set()).update(targets)
+
+    def require_erasure(self) -> None:
+        if self.connection.dialect.name == "sqlite":
+            self.state.erasure_due = self.state.revision + 1
+
+    @property
+    def removed_something(self) -> bool:
+        return Operation.REMOVAL in self._log
+
+    def changes_since(self, stamp: Stamp) -> dict[Operation, set[int]] | None:
+        """What changed after that moment, or None if the log does not reach back to it."""
+        log = schema.changes
+        rows = self.execute(sa.select(log).where(log.c.revision >= stamp.revision)).all()
+        if not any((row.revision, row.token) == stamp for row in rows):
+            return None
+        changes: dict[Operation, set[int]] = {}
+        for row in rows:
+            if row.revision > stamp.revision:
+                changes.setdefault(Operation(row.operation), set()).add(row.target)
+        return changes
+
+    def finish(self) -> None:
+        if not self._log and self.state == self._before:
+            return
+        log = self._log or {Operation.OTHER: {0}}
+        if Operation.EVERYTHING in log or sum(map(len, log.values())) > _MOST_LOGGED:
+            log = {Operation.EVERYTHING: {0}}
+        state = self.state
+        state.revision, state.token = state.revision + 1, secrets.randbits(63)
+        self.execute(_WRITE_STATE, vars(state))
+        entries = [(state.revision, op.value, id_, state.token) for op in log for id_ in log[op]]
+        self.insert(schema.changes, entries)
+        if state.revision % 100 == 0:
+            old = schema.changes.c.revision < state.revision - _REVISIONS_KEPT
+            self.execute(schema.changes.delete().where(old))
+
+
+def insert_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Insert whole rows, in the order of the table's columns, without a dictionary for each."""
+    if rows:
+        mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+        names = ", ".join(f'"{column.name}"' for column in table.c)
+        statement = (
+            f"INSERT INTO {table.name} ({names}) VALUES ({', '.join([mark] * len(table.c))})"
+        )
+        connection.exec_driver_sql(statement, list(map(tuple, rows)))
+
+
+def chunks(values: Collection[Any]) -> Iterator[list[Any]]:
+    listed = list(values)
+    for start in range(0, len(listed), _PARAMETERS_AT_ONCE):
+        yield listed[start : start + _PARAMETERS_AT_ONCE]

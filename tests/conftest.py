@@ -1,0 +1,54 @@
+import os
+
+import pytest
+
+import pyindex
+from benchmarks.protocols import data_folder
+from tests.postgres import find_binaries, running_server
+from tests.subjects import QUICK, gallery, write_corpus
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if data_folder() is None:
+        pytest.skip("PYINDEX_DATA names no folder of data sets")
+    return data_folder()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not (binaries := find_binaries()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with running_server(binaries) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def place(request, tmp_path):
+    """Where no index is yet, on each database."""
+    if request.param == "sqlite":
+        return str(tmp_path / "index.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def index(place):
+    with pyindex.build(gallery(8, 4), place, **QUICK) as built:
+        yield built
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "index.db"
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_corpus(tmp_path / "corpus", 8, 3)

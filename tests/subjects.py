@@ -1,0 +1,78 @@
+"""Made-up subjects that are quick to index: a pattern each, seen with a shift and some noise."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+import pyindex
+
+ROOT = Path(__file__).parents[1]
+QUICK = {
+    "features": "outline",
+    "mirror": False,
+    "keep": 0.8,
+    "shrinkage": 0.1,
+    "dimension": 32,
+    "scoring": "mean",
+    "height": 0,
+}
+
+
+def shot(subject, number):
+    pattern = gaussian_filter(np.random.default_rng(subject).normal(size=(36, 36)), 3)
+    random = np.random.default_rng([subject, number])
+    top, left = random.integers(1, 4, 2)
+    view = pattern[top : top + 32, left : left + 32] / pattern.std()
+    return (128 + 40 * view + random.normal(0, 2, view.shape)).clip(0, 255).astype(np.uint8)
+
+
+def gallery(subjects, shots):
+    return [
+        pyindex.Sample(shot(s, n), f"s{s}", f"s{s}/{n}.png", {"shot": n})
+        for s in range(subjects)
+        for n in range(shots)
+    ]
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def write_corpus(folder, subjects, shots):
+    for sample in gallery(subjects, shots):
+        save(folder / sample.key, sample.item)
+    return folder
+
+
+def best(index, item, **options):
+    return index.identify(item, **options).matches[0].identity
+
+
+def contents(index):
+    return {sample.key: sample.identity for sample in index.samples()}
+
+
+def python_command(code, *arguments):
+    preamble = "import os, sys, pyindex\nfrom tests.subjects import *\n"
+    return [sys.executable, "-c", preamble + textwrap.dedent(code), *map(str, arguments)]
+
+
+def run_python(code, *arguments, **options):
+    """Run code in another process, and return what it printed."""
+    done = subprocess.run(
+        python_command(code, *arguments),
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        **options,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout

@@ -1,0 +1,130 @@
+import random
+import sqlite3
+import subprocess
+import tempfile
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import pyindex
+from pyindex import PyIndexError, Sample
+from pyindex.index import replica
+from pyindex.store import erasure
+from tests.postgres import PASSWORD
+from tests.subjects import QUICK, gallery, run_python, shot
+
+
+def bytes_on_disk(folder):
+    """Read by another process: closing a file here would drop SQLite's locks on it."""
+    return subprocess.run(["cat", *folder.iterdir()], check=True, capture_output=True).stdout
+
+
+def test_nothing_of_a_removed_identity_stays_in_any_file(path, monkeypatch):
+    monkeypatch.setattr(erasure, "_QUICK_TO_REWRITE", 0)
+    monkeypatch.setattr(replica, "SMALLEST_CACHED", 1)
+    choose = random.Random(0)
+    names = [f"{choose.getrandbits(64):016x}" for _ in range(120)]
+    samples = [
+        Sample(
+            shot(s, n),
+            f"name{name}",
+            f"{name}/{'k' * choose.randrange(90)}{n}",
+            {"note": name},
+            name,
+        )
+        for n in range(6)
+        for s, name in enumerate(names)
+    ]
+    with pyindex.build(samples[:300], path, **QUICK) as index, pyindex.open(path) as reader:
+        index.add_many(samples[300:])
+        for name in choose.sample(names, 60):
+            reader.identify(shot(0, 0))
+            index.rename(f"name{name}", f"renamed{name}")
+            with closing(sqlite3.connect(path)) as connection:
+                blobs = connection.execute(
+                    "SELECT data, vector, reduced FROM pyindex_samples s JOIN pyindex_inputs i ON"
+                    " i.sample_id = s.id JOIN pyindex_descriptors d ON d.sample_id = s.id"
+                    " WHERE key LIKE ?",
+                    [f"{name}%"],
+                ).fetchall()
+            traces = [name.encode(), *(blob[-32:] for row in blobs for blob in row)]
+            assert name.encode() in bytes_on_disk(path.parent)
+            index.remove_identity(f"renamed{name}")
+            left = bytes_on_disk(path.parent)
+            assert [trace for trace in traces if trace in left] == []
+
+
+def test_an_erasure_that_a_long_read_holds_up_is_done_at_the_next_write(path, monkeypatch, caplog):
+    monkeypatch.setattr(erasure, "_PATIENCE", 0.1)
+    with pyindex.build(gallery(8, 2), path, **QUICK) as index:
+        index.rename("s1", "Grace Hopper")
+        with closing(sqlite3.connect(path)) as reader:
+            reader.execute("BEGIN").execute("SELECT * FROM pyindex_state")
+            index.remove_identity("Grace Hopper")
+        assert "removed data stay" in caplog.text
+        assert b"Hopper" in bytes_on_disk(path.parent)
+        index.rename("s2", "Ada")
+        assert b"Hopper" not in bytes_on_disk(path.parent)
+
+
+def test_new_files_are_readable_by_their_owner_alone(path, monkeypatch):
+    monkeypatch.setattr(replica, "SMALLEST_CACHED", 1)
+    with pyindex.build(gallery(8, 2), path, **QUICK) as index:
+        index.add(shot(9, 0), "s9")
+        index.backup(path.with_name("backup.db"))
+        modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
+    names = ["backup.db", *(f"index.db{suffix}" for suffix in ("", "-wal", "-shm", ".cache"))]
+    assert modes == dict.fromkeys(names, 0o600)
+
+
+def test_a_password_is_never_shown(postgres):
+    url = postgres.new_database()
+    with pyindex.create(url) as index:
+        assert PASSWORD not in f"{index!r} {index.info()}"
+    for wrong in (
+        postgres.url("missing"),
+        postgres.url("postgres"),
+        f"postgresql://postgres@127.0.0.1:{postgres.port}/missing?password={PASSWORD}",
+        url.replace(PASSWORD, f"a@{PASSWORD}"),
+        url.replace(str(postgres.port), "port"),
+        url.replace("postgresql", "mysql"),
+    ):
+        with pytest.raises(PyIndexError) as caught:
+            pyindex.open(wrong)
+        assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("folder_mode", [0o555, 0o777])
+def test_a_read_only_file_is_queried_and_left_alone(folder_mode):
+    code = """
+        import PIL.Image
+        if os.geteuid() == 0:  # Root may write anywhere. Modules are loaded while it can read them.
+            pyindex.open(sys.argv[1]).close()
+            os.setuid(65534)
+        with pyindex.open(sys.argv[1]) as index:
+            print(best(index, shot(1, 9)), index.check().ok)
+            try:
+                index.rename("s1", "x")
+            except pyindex.StorageError as error:
+                print(error)
+    """
+    with tempfile.TemporaryDirectory() as name:
+        path = Path(name, "index.db")
+        pyindex.build(gallery(3, 2), path, **QUICK).close()
+        path.chmod(0o444)
+        path.parent.chmod(folder_mode)
+        answer, refusal = run_python(code, path).splitlines()
+        assert (answer, list(path.parent.iterdir())) == ("s1 True", [path])
+    assert "readonly" in refusal
+
+
+def test_a_read_only_postgresql_database_is_queried(postgres):
+    url = postgres.new_database()
+    pyindex.build(gallery(3, 2), url, **QUICK).close()
+    postgres.execute(f"ALTER DATABASE {url.split('/')[-1]} SET default_transaction_read_only = on")
+    with pyindex.open(url) as index:
+        assert index.identify(shot(1, 9)).identity == "s1"
+        with pytest.raises(pyindex.StorageError, match="read-only"):
+            index.rename("s1", "x")
