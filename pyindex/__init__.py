@@ -10,6 +10,7 @@ from pyindex.errors import (
     PyIndexError,
     StorageError,
 )
+from pyindex.evaluation import Evaluation, evaluate
 from pyindex.index.index import Index, build, create, open
 from pyindex.index.results import (
     Answer,
@@ -30,6 +31,7 @@ __all__ = [
     "CheckReport",
     "ConflictError",
     "Cropped",
+    "Evaluation",
     "Index",
     "Info",
     "InputError",
@@ -44,6 +46,7 @@ __all__ = [
     "Verification",
     "build",
     "create",
+    "evaluate",
     "grassmann",
     "open",
     "spd",

@@ -29,7 +29,12 @@ def families(local, seed, shots=12):
 def fitted(local, height=None):
     points, labels = families(local, seed=1)
     model = Model.fit(
-        [Described(points, False)], [], labels, np.arange(len(labels)), Choice(("x",)), height
+        [Described(points, False)],
+        [],
+        labels,
+        np.arange(len(labels)),
+        Choice(("x",), dimension=256 if local else 6),
+        height,
     )
     return model, Enrolled.of(model.embedding([points]), Roster.of(labels))
 

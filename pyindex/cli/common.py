@@ -75,8 +75,11 @@ rate = click.option(
 metadata = click.option(
     "--metadata", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Repeat for more."
 )
+pattern = click.option(
+    "--pattern", help="A regular expression whose group is a file name's identity."
+)
 reading = together(
-    click.option("--pattern", help="A regular expression whose group is a file name's identity."),
+    pattern,
     click.option("--skip-bad", is_flag=True, help="Go on past files that cannot be read."),
 )
 

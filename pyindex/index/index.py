@@ -1,11 +1,13 @@
 """The index that users hold, and the three ways to get one."""
 
+import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 from pyindex.errors import InputError, NotFoundError, PyIndexError, StorageError
@@ -17,7 +19,7 @@ from pyindex.index.queries import Queries
 from pyindex.index.replica import discard_cache
 from pyindex.index.results import Changes, CheckReport, Info, StoredSample
 from pyindex.index.work import Progress, Work
-from pyindex.inputs.samples import Sample
+from pyindex.inputs.samples import Prepared, Sample
 from pyindex.learning.calibration import FEWEST_PAIRS
 from pyindex.store import erasure, identities, models, samples, staging
 from pyindex.store.codec import decode, encode
@@ -90,6 +92,34 @@ class Index(Queries):
             show = Options.from_json(txn.state.options).handling.thumbnail
             thumbnail = show and show(decode(samples.prepared_inputs(txn, [row.id])[row.id]))
             return replace(editing.stored_samples(txn, rows)[0], thumbnail=thumbnail)
+
+    def export(self, keys: Iterable[str]) -> list[Sample]:
+        """Samples with their stored inputs as items, oldest first, to query with or to index."""
+        with self._database.reading() as txn:
+            rows = editing.rows_of_keys(txn, keys)
+            inputs = samples.prepared_inputs(txn, [row.id for row in rows])
+            return [
+                Sample(Prepared(decode(inputs[row.id])), s.identity, s.key, s.metadata, s.group)
+                for row, s in zip(rows, editing.stored_samples(txn, rows), strict=True)
+            ]
+
+    def prepare(
+        self, source: Source, *, pattern: str | None = None, progress: Progress | None = None
+    ) -> Iterator[Sample]:
+        """Read a source as `add_many` would, and yield its samples as `export` would."""
+        intake = Intake.of(source, self._options().handling, pattern, skip_bad=False)
+        for number, arrival in enumerate(chain.from_iterable(intake.read({}, Work(progress)))):
+            identity, group, metadata = arrival.labels
+            key = arrival.key or arrival.file_name or f"sample-{number}"
+            item = Prepared(decode(arrival.prepared or b""))
+            yield Sample(item, identity, key, json.loads(metadata or "{}"), group)
+
+    def build_alike(self, source: Source, database: Place) -> "Index":
+        """Build another index, with the options that this one was given."""
+        options = self._options()
+        return _make(
+            Intake.of(source, options.handling, None, False), database, options, False, Work()
+        )
 
     def info(self) -> Info:
         """Sizes, settings, the accuracy to expect, and what needs attention."""

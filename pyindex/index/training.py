@@ -13,7 +13,7 @@ from pyindex.index.fitted import Census, Fitted, describe, describe_stored
 from pyindex.index.options import Options
 from pyindex.index.work import Work, batched
 from pyindex.learning.embedding import Described
-from pyindex.learning.folds import subsample
+from pyindex.learning.folds import holding_units, subsample
 from pyindex.learning.model import DECOYS, Model
 from pyindex.learning.selection import choose
 from pyindex.store import samples
@@ -42,11 +42,7 @@ class Labelling:
             for rows in samples.labelling(txn)
         ]
         ids, labels, contents, groups = np.concatenate(blocks).T
-        # Where no identity has a second group, holding groups out would leave nothing to test.
-        some_group = np.zeros(labels.max() + 1, np.int64)
-        some_group[labels] = groups
-        units = groups if (groups != some_group[labels]).any() else contents
-        return cls(ids, labels, np.unique(units, return_inverse=True)[1])
+        return cls(ids, labels, holding_units(labels, groups, contents))
 
     def __getitem__(self, rows: Ints) -> "Labelling":
         return Labelling(self.ids[rows], self.labels[rows], self.groups[rows])

@@ -10,12 +10,12 @@ import numpy as np
 
 from pyindex.arrays import Named
 from pyindex.errors import InputError
-from pyindex.inputs.samples import path_of
+from pyindex.inputs.samples import Prepared, path_of
 
 
 @dataclass(frozen=True)
 class Reader:
-    prepare: Callable[[Any], Named]
+    convert: Callable[[Any], Named]
     """Turns an item into its prepared input, or raises an InputError that gives the cause."""
 
     claims: Callable[[Path], bool]
@@ -23,6 +23,9 @@ class Reader:
 
     noise: Callable[[Named, np.random.Generator], Named]
     """A prepared input of pure noise, in the shape of a real one."""
+
+    def prepare(self, item: Any) -> Named:
+        return item.arrays if isinstance(item, Prepared) else self.convert(item)
 
     def read(self, item: Any, name: str) -> Named:
         """Prepare an item. Errors start with its path, or with `name` if it has none."""

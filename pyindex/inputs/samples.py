@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pyindex.arrays import Named
 from pyindex.errors import InputError
 
 MAX_TEXT_BYTES = 2000  # PostgreSQL cannot index much more.
@@ -34,6 +35,13 @@ class Cropped:
 
     item: Any
     box: Sequence[float]
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """An input as an index stores it. `Index.export` gives these, and they serve as items."""
+
+    arrays: Named
 
 
 def uncropped(item: Any) -> tuple[Any, Sequence[float] | None]:

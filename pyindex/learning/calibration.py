@@ -14,16 +14,16 @@ from pyindex.learning.subspaces import on_sphere
 
 POOLS = (1, 2, 4, 8)  # The numbers of probes of one subject that are calibrated.
 FEWEST_PAIRS = 20
-_TWIN = 0.999  # A score this high is one input under two names, not a stranger's.
+_TWIN = 1 - 1e-5  # A score this high is one input under two names, not a stranger's.
 _MOST_STRANGERS = 2000
 _STRANGERS_AT_ONCE = 256
-_GRID = np.tanh(np.linspace(-3, 3.8, 2048))
+# Scores are handled as Fisher's z, the artanh, which has no ceiling for a tail to run into.
+_GRID = np.linspace(-2, np.arctanh(_TWIN), 2048)
 
 
-def _stretched(scores: Floats) -> Floats:
-    """On this scale the cosine of two random directions has an exponential tail."""
-    stretched: Floats = -np.sign(scores) * np.log1p(-np.square(np.clip(scores, -_TWIN, _TWIN)))
-    return stretched
+def _fisher(scores: Floats) -> Floats:
+    z: Floats = np.arctanh(np.clip(scores, -_TWIN, _TWIN), dtype=np.float64)
+    return z
 
 
 def exceedance(scores: Floats, strangers: int) -> Floats:
@@ -32,19 +32,15 @@ def exceedance(scores: Floats, strangers: int) -> Floats:
     The rates that matter rest on a handful of pairs or on none, so the highest scores are
     replaced by the exponential tail that fits them.
     """
-    ordered = _stretched(np.sort(scores[scores < _TWIN]).astype(np.float64))
+    ordered = _fisher(np.sort(scores[scores < _TWIN]))
     if len(ordered) < 2:
-        return np.ones_like(_GRID)
-    grid, top = _stretched(_GRID), min(max(30, strangers // 8), len(ordered) // 2)
+        return np.ones(len(_GRID), np.float32)
+    top = min(max(30, strangers), 100, len(ordered) // 2)
     start = ordered[-top - 1]
     scale = (ordered[-top:] - start).mean() + 1e-9
-    counts = np.where(
-        grid > start,
-        top * np.exp(np.minimum((start - grid) / scale, 0)),
-        len(ordered) - np.searchsorted(ordered, grid),
-    )
-    shares: Floats = counts / len(ordered)
-    return shares
+    in_tail = top * np.exp(np.minimum((start - _GRID) / scale, 0))
+    counts = np.where(start < _GRID, in_tail, len(ordered) - np.searchsorted(ordered, _GRID))
+    return (counts / len(ordered)).astype(np.float32)
 
 
 class Encounter(NamedTuple):
@@ -84,9 +80,15 @@ class Calibration:
         return cls(np.array(fitted), np.array(later), strangers)
 
     @classmethod
-    def against_noise(cls, scores: Floats) -> Self:
-        """For a gallery with too few identities to spare: a match must look less like noise."""
-        passing = (max(0, float(scores.max()) + 0.05) >= _GRID).astype(np.float64)[None]
+    def against_noise(cls, noise: Floats, genuine: Floats) -> Self:
+        """For a gallery with no identity to spare: a match need only score above noise.
+
+        In a few dimensions noise looks like data, so most held-out genuine scores must pass too.
+        """
+        bar = max(0, _fisher(noise).max() + 0.05)
+        if len(genuine):
+            bar = min(bar, np.quantile(_fisher(genuine), 0.01) - 0.05)
+        passing = (bar >= _GRID).astype(np.float32)[None]
         return cls(passing, passing, strangers=0)
 
     def with_own(self, scores: Floats) -> "Calibration":
@@ -107,7 +109,7 @@ class Calibration:
         rows = [0, min(int(np.searchsorted(POOLS, pool)), len(self.fitted) - 1)]
         expected = (fitted * self.fitted[rows] + later * self.later[rows]).max(axis=0)
         too_low = int(np.count_nonzero(expected > -math.log1p(-rate)))
-        return float(_GRID[min(too_low, len(_GRID) - 1)])
+        return math.tanh(_GRID[min(too_low, len(_GRID) - 1)])
 
     def interval(self, rate: float) -> tuple[float, float] | None:
         """Wilson's 95% interval for a rate that was measured on this many strangers."""

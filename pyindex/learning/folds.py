@@ -13,6 +13,19 @@ class Fold(NamedTuple):
     held: Ints
 
 
+def holding_units(labels: Ints, groups: Ints, contents: Ints) -> Ints:
+    """Numbers for the samples that must be held out together: those of one group.
+
+    Where no identity has a second group that would leave nothing to test, and only exact copies
+    stay together.
+    """
+    some_group = np.zeros(labels.max() + 1, np.int64)
+    some_group[labels] = groups
+    return np.unique(
+        groups if (groups != some_group[labels]).any() else contents, return_inverse=True
+    )[1]
+
+
 def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000) -> list[Fold]:
     """Hold out whole groups of an identity, but never its only one.
 
@@ -25,7 +38,7 @@ def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000)
     return list(_until((fold[unit] == number for number in range(count)), enough))
 
 
-def identity_folds(labels: Ints, count: int = 5, enough: int = 1500) -> list[Fold]:
+def identity_folds(labels: Ints, count: int = 10, enough: int = 1500) -> list[Fold]:
     """Hold out whole identities, to play strangers."""
     codes = np.unique(labels, return_inverse=True)[1]
     fold = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % count

@@ -11,6 +11,7 @@ from pyindex.learning.calibration import Calibration, Encounter
 from pyindex.learning.embedding import Described, Embedding
 from pyindex.learning.folds import Fold, identity_folds, sample_folds
 from pyindex.learning.mht import Mht, Trial
+from pyindex.learning.parallel import side_by_side
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.settings import Choice
@@ -44,36 +45,35 @@ class Model:
         height: int | None,
     ) -> Self:
         """`decoys` are `DECOYS` inputs of pure noise, which every gallery must turn away."""
-        labels = np.unique(labels, return_inverse=True)[1]
+        labels, scoring = np.unique(labels, return_inverse=True)[1], choice.scoring
         few = labels.max() + 1 < FEWEST_IDENTITIES
-        fitter = _Fitter(described, labels, choice, decoys if few else None)
+        fitter = Fitter(described, labels, choice, decoys if few else None)
         embedding, vectors = fitter.fit(np.arange(len(labels)))
+        trials = fitter.trials(groups)
+        mht = Mht.fit(vectors, labels, trials if labels.any() else [], scoring, height)
+        if not few:
+            return cls(choice, embedding, mht, Calibration.fit(fitter.encounters(), scoring))
 
-        trials = []
-        for fold in sample_folds(labels, groups) if labels.any() else ():
-            held = np.random.default_rng(0).permutation(fold.held)[:_MOST_PROBES]
-            trials.append(Trial(fold.kept, *fitter.hold_out(Fold(fold.kept, held)), labels[held]))
-        mht = Mht.fit(vectors, labels, trials, choice.scoring, height)
+        def best(gallery: Floats, owners: Ints, probes: Floats) -> Floats:
+            scores: Floats = (
+                Enrolled.of(gallery, Roster.of(owners)).score_all(probes, scoring).max(1)
+            )
+            return scores
 
-        if few:
-            noise = embedding([d.values for d in decoys])
-            scores = Enrolled.of(vectors, Roster.of(labels)).score_all(noise, choice.scoring)
-            return cls(choice, embedding, mht, Calibration.against_noise(scores))
-        encounters = []
-        for fold in identity_folds(labels):
-            gallery, strangers = fitter.hold_out(fold)
-            encounters.append(Encounter(gallery, labels[fold.kept], strangers, labels[fold.held]))
-        return cls(choice, embedding, mht, Calibration.fit(encounters, choice.scoring))
+        noise = best(vectors, labels, embedding([d.values for d in decoys]))
+        genuine = [best(trial.gallery, labels[trial.kept], trial.probes) for trial in trials]
+        calibration = Calibration.against_noise(noise, np.concatenate([noise[:0], *genuine]))
+        return cls(choice, embedding, mht, calibration)
 
 
 @dataclass(frozen=True)
-class _Fitter:
-    """Fits every supervised stage to some of the samples."""
+class Fitter:
+    """Fits every supervised stage to some of the samples. Labels run from 0 without gaps."""
 
     described: Sequence[Described]
     labels: Ints
     choice: Choice
-    decoys: Sequence[Described] | None
+    decoys: Sequence[Described] | None = None
     """Join a gallery of few identities, whose own mean would be no centre to measure from."""
 
     def fit(self, rows: Ints) -> tuple[Embedding, Floats]:
@@ -86,6 +86,20 @@ class _Fitter:
             labels = np.concatenate([labels, labels.max() + 1 + np.arange(_FITTED_DECOYS)])
         embedding, vectors = Embedding.fit(described, labels, self.choice)
         return embedding, vectors[: len(rows)]
+
+    def trials(self, groups: Ints) -> list[Trial]:
+        def trial(fold: Fold) -> Trial:
+            held = np.random.default_rng(0).permutation(fold.held)[:_MOST_PROBES]
+            return Trial(fold.kept, *self.hold_out(Fold(fold.kept, held)), self.labels[held])
+
+        return side_by_side(trial, sample_folds(self.labels, groups))
+
+    def encounters(self) -> list[Encounter]:
+        def encounter(fold: Fold) -> Encounter:
+            gallery, strangers = self.hold_out(fold)
+            return Encounter(gallery, self.labels[fold.kept], strangers, self.labels[fold.held])
+
+        return side_by_side(encounter, identity_folds(self.labels))
 
     def hold_out(self, fold: Fold) -> tuple[Floats, Floats]:
         embedding, gallery = self.fit(fold.kept)

@@ -8,9 +8,11 @@ from functools import cache
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
-from pyindex.learning.embedding import Described, Embedding, Stage, fit_subspace
+from pyindex.learning.embedding import Described, Stage, fit_subspace
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.linalg import coordinates
+from pyindex.learning.model import Fitter
+from pyindex.learning.parallel import side_by_side
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import SCORINGS, Enrolled, combine
 from pyindex.learning.settings import Choice, Settings
@@ -38,7 +40,11 @@ def choose(
     """
     names = {field.name for field in fields(Choice)}
     fixed = {name: v for name, v in vars(given).items() if name in names and v is not None}
-    choice = Choice(prior, **fixed)
+    # Ready vectors were made to be compared as they are, so that is the method to beat.
+    ready = not any(feature.are_logs for feature in described.values())
+    choice = Choice(
+        prior, **({"shrinkage": math.inf, "scoring": "nearest"} if ready else {}) | fixed
+    )
     labels = np.unique(labels, return_inverse=True)[1]
     folds = sample_folds(labels, groups)
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
@@ -61,9 +67,12 @@ class _Merits:
         return bool(self.values.mean() < other.values.mean())
 
     def beats(self, other: "_Merits", errors: float = 1) -> bool:
-        """Whether it leads on the same samples by that many standard errors."""
+        """Whether it leads on the same samples by that many standard errors, and names as many."""
         lead = self.values - other.values
-        return bool(lead.mean() > errors * lead.std() / math.sqrt(len(lead)) + 1e-4)
+        named = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
+        return bool(
+            lead.mean() > errors * lead.std() / math.sqrt(len(lead)) + 1e-4 and named > -0.002
+        )
 
 
 def _margins(scores: Floats, truth: Ints) -> Floats:
@@ -93,11 +102,13 @@ class _Judge:
     def without_lie_lpp(self, choice: Choice, dimensions: Iterable[int]) -> dict[Choice, _Merits]:
         """The subspace is then the only supervised stage, so dot products are all it needs."""
         points = self._points(choice.features)
-        spaces = []
-        for kept, held in self._folds:
-            subspace = fit_subspace(points[kept], self.labels[kept], choice)
+
+        def fit(fold: Fold) -> tuple[Floats, Floats]:
+            subspace = fit_subspace(points[fold.kept], self.labels[fold.kept], choice)
             projected = subspace.project(points) if subspace else points
-            spaces.append((projected[kept], projected[held]))
+            return projected[fold.kept], projected[fold.held]
+
+        spaces = side_by_side(fit, self._folds)
         return {
             replace(choice, dimension=dimension, scoring=scoring): merits
             for dimension in dimensions
@@ -107,12 +118,8 @@ class _Judge:
         }
 
     def with_lie_lpp(self, choice: Choice) -> _Merits:
-        described, spaces = [self.described[name] for name in choice.features], []
-        for kept, held in self._folds:
-            embedding, gallery = Embedding.fit(
-                [d[kept] for d in described], self.labels[kept], choice
-            )
-            spaces.append((gallery, embedding([d.values[held] for d in described])))
+        fitter = Fitter([self.described[name] for name in choice.features], self.labels, choice)
+        spaces = side_by_side(fitter.hold_out, self._folds)
         return self._merits(spaces, None)[choice.scoring]
 
     def _merits(
@@ -170,7 +177,8 @@ def _choose_features(judge: _Judge, choice: Choice, whole: bool) -> tuple[str, .
             break
         chosen += (best,)
         rest.remove(best)
-    return chosen if merits(*chosen).beats(merits(*choice.features), 2) else choice.features
+    convincing = merits(*chosen).beats(merits(*choice.features), 0 if choice.leaves_alone else 2)
+    return chosen if convincing else choice.features
 
 
 def _choose_subspace(judge: _Judge, choice: Choice, given: Settings) -> Choice:

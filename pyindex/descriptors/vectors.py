@@ -1,0 +1,66 @@
+"""Ready vectors, compared by their angles or by their distances."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyindex.arrays import Floats, Named
+from pyindex.descriptors.feature import Batch, Feature, Menu
+from pyindex.errors import InputError
+
+_HEIGHT = 6  # In radii of the data: high enough for the sphere to be nearly flat where they land.
+_WIDE = 32  # Vectors this long are mostly embeddings, which are made for angles.
+
+
+@dataclass(frozen=True)
+class Direction(Feature):
+    gives_logs = False
+
+    def describe(self, batch: Batch) -> Floats:
+        return self.of(_stacked(batch.inputs))
+
+    def of(self, vectors: Floats) -> Floats:
+        largest = np.abs(vectors).max(axis=1, keepdims=True)  # So that no square overflows.
+        return (vectors / np.maximum(largest, 1e-37))[:, None]
+
+
+@dataclass(frozen=True)
+class Position(Feature):
+    """Lifted onto a high plane, so that angles seen from the origin follow Euclidean distances."""
+
+    gives_logs = False
+    centre: tuple[float, ...]
+    radius: float
+
+    def describe(self, batch: Batch) -> Floats:
+        return self.of(_stacked(batch.inputs))
+
+    def of(self, vectors: Floats) -> Floats:
+        lifted = np.full((len(vectors), 1, len(self.centre) + 1), _HEIGHT, np.float32)
+        lifted[:, 0, :-1] = ((vectors - np.array(self.centre)) / self.radius).clip(-1e9, 1e9)
+        return lifted
+
+
+def views_of(examples: Floats) -> dict[str, Direction | Position]:
+    """The two ways to compare vectors like these, the likelier first."""
+    centre = examples.mean(axis=0, dtype=np.float64)
+    radius = np.sqrt(np.square(examples - centre).sum(axis=1).mean()) or np.linalg.norm(centre) or 1
+    views: dict[str, Direction | Position] = {
+        "vector:direction": Direction(),
+        "vector:position": Position(tuple(centre.tolist()), float(radius)),
+    }
+    return views if examples.shape[1] >= _WIDE else dict(reversed(views.items()))
+
+
+def vector_menu(features: str, inputs: Sequence[Named]) -> Menu:
+    views = views_of(_stacked(inputs) if inputs else np.ones((1, 1)))
+    if features != "auto":
+        if f"vector:{features}" not in views:
+            raise InputError(f"features {features!r}: expected auto, direction or position.")
+        views = {f"vector:{features}": views[f"vector:{features}"]}
+    return Menu(dict(views), (next(iter(views)),))
+
+
+def _stacked(inputs: Sequence[Named]) -> Floats:
+    return np.array([prepared["vector"] for prepared in inputs], np.float32)

@@ -1,0 +1,65 @@
+"""The global PCA, LDA and LPP models that the slides compare the MHT with."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyindex.arrays import Floats, Ints
+from pyindex.errors import InputError
+from pyindex.estimators.base import VectorClassifier
+from pyindex.learning.subspaces import Subspace, lda, lpp, pca
+
+_PROBES_AT_ONCE = 256
+
+
+def fit_model(
+    model: str, points: Floats, labels: Ints, dimension: int, shrinkage: float, neighbours: int
+) -> Subspace:
+    if model == "pca":
+        return pca(points, dimension)
+    if model == "lda":
+        return lda(points, labels, min(dimension, max(1, len(set(labels)) - 1)), shrinkage)
+    if model == "lpp":
+        return lpp(points, None, dimension, shrinkage, neighbours)
+    raise InputError(f"model {model!r}: expected pca, lda or lpp.")
+
+
+def nearest_rows(points: Floats, probes: Floats, count: int) -> Ints:
+    """Each probe's nearest points by Euclidean distance, nearest first."""
+    points, probes = (np.subtract(side, points[0], dtype=np.float64) for side in (points, probes))
+    halves = np.vecdot(points, points) / 2
+    blocks = np.split(probes, range(_PROBES_AT_ONCE, len(probes), _PROBES_AT_ONCE))
+    return np.vstack(
+        [np.argsort(halves - block @ points.T, kind="stable")[:, :count] for block in blocks]
+    )
+
+
+class SubspaceClassifier(VectorClassifier):
+    """The nearest neighbour in one subspace: `model` is "pca", "lda" or "lpp"."""
+
+    def __init__(
+        self,
+        model: str = "lda",
+        n_components: int = 32,
+        *,
+        shrinkage: float = 0.03,
+        n_neighbors: int = 5,
+    ) -> None:
+        self.model, self.n_components = model, n_components
+        self.shrinkage, self.n_neighbors = shrinkage, n_neighbors
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        points, self.labels_ = self._gallery(X, y)
+        self.subspace_ = fit_model(
+            self.model, points, self.labels_, self.n_components, self.shrinkage, self.n_neighbors
+        )
+        self.gallery_ = self.subspace_.project(points)
+        return self
+
+    def project(self, X: ArrayLike) -> Floats:
+        points = self._probes(X)
+        return self.subspace_.project(points)
+
+    def _predict(self, points: Floats) -> Ints:
+        return self.labels_[nearest_rows(self.gallery_, self.subspace_.project(points), 1)[:, 0]]

@@ -1,0 +1,132 @@
+"""From answers whose truth is known to figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pyindex.index.results import Answer
+
+RANKS = 20
+_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+_LISTED = 20
+
+
+class Outcome(NamedTuple):
+    probe: str
+    truth: str
+    answer: Answer
+
+    @property
+    def rank(self) -> int:
+        """From 1; past `RANKS` if the truth is not among the matches."""
+        names = [match.identity for match in self.answer.matches]
+        return names.index(self.truth) + 1 if self.truth in names else RANKS + 1
+
+    @property
+    def score(self) -> float:
+        return self.answer.matches[0].score
+
+
+@dataclass(frozen=True)
+class Confusion:
+    identity: str
+    taken_for: str
+    count: int
+    probe: str
+    """One such probe, and the sample that it matched."""
+    sample: str
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A sample that was accepted as someone else, and so may be mislabelled."""
+
+    probe: str
+    identity: str
+    looks_like: str
+    score: float
+    sample: str
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Shares run from 0 to 1, and are None where no probe or no stranger could show them."""
+
+    method: str
+    probes: int
+    strangers: int
+    cmc: list[float]
+    """cmc[k - 1] is the share of probes whose identity is among the k best."""
+    named: float | None
+    """The share of probes that passed the threshold under the right name."""
+    false_accepts: float | None
+    threshold: float
+    open_set: list[tuple[float, float]]
+    """False-accept rates, each with the share named under the threshold that gives it here."""
+    confusions: list[Confusion]
+    suspects: list[Suspect]
+    duplicates: list[tuple[str, str]]
+    genuine_scores: list[float] = field(repr=False)
+    stranger_scores: list[float] = field(repr=False)
+
+    @property
+    def rank_one(self) -> float | None:
+        return self.cmc[0] if self.cmc else None
+
+    @classmethod
+    def of(
+        cls,
+        method: str,
+        probes: Sequence[Outcome],
+        strangers: Sequence[Outcome],
+        duplicates: list[tuple[str, str]],
+    ) -> Self:
+        ranks = np.array([outcome.rank for outcome in probes])
+        longest = max((len(outcome.answer.matches) for outcome in probes), default=0)
+        genuine = np.array([outcome.score for outcome in probes if outcome.rank == 1])
+        impostors = sorted((outcome.score for outcome in strangers), reverse=True)
+        bars = [*impostors, -np.inf]
+        return cls(
+            method,
+            len(probes),
+            len(strangers),
+            [float(np.mean(ranks <= k)) for k in range(1, longest + 1)],
+            _share([outcome.answer.identity == outcome.truth for outcome in probes]),
+            _share([outcome.answer.identity is not None for outcome in strangers]),
+            float(np.mean([outcome.answer.threshold or 0 for outcome in probes or strangers])),
+            [
+                (rate, float(np.sum(genuine > bars[int(rate * len(strangers))])) / len(probes))
+                for rate in _RATES
+                if probes and rate * len(strangers) >= 1
+            ],
+            _confusions(probes),
+            _suspects([*probes, *strangers]),
+            duplicates,
+            genuine.tolist(),
+            impostors,
+        )
+
+
+def _share(flags: Sequence[bool]) -> float | None:
+    return sum(flags) / len(flags) if flags else None
+
+
+def _confusions(probes: Sequence[Outcome]) -> list[Confusion]:
+    wrong = [((o.truth, o.answer.matches[0].identity), o) for o in probes if o.rank > 1]
+    examples = dict(wrong)
+    return [
+        Confusion(*pair, count, examples[pair].probe, examples[pair].answer.matches[0].sample)
+        for pair, count in Counter(pair for pair, _ in wrong).most_common(_LISTED)
+    ]
+
+
+def _suspects(outcomes: Sequence[Outcome]) -> list[Suspect]:
+    found: dict[str, Suspect] = {}
+    for probe, truth, answer in sorted(outcomes, key=lambda outcome: -outcome.score):
+        if answer.identity is not None and answer.identity != truth:
+            best = answer.matches[0]
+            found.setdefault(probe, Suspect(probe, truth, best.identity, best.score, best.sample))
+    return list(found.values())[:_LISTED]

@@ -1,0 +1,124 @@
+"""Putting questions whose answers are known to an index."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from pyindex.arrays import Ints
+from pyindex.errors import InputError
+from pyindex.evaluation.figures import RANKS, Evaluation, Outcome
+from pyindex.index.index import Index
+from pyindex.index.intake import Source
+from pyindex.index.work import Progress, Work, batched
+from pyindex.inputs.samples import Sample
+from pyindex.learning.folds import holding_units, identity_folds, sample_folds, subsample
+from pyindex.store.codec import digest, encode
+
+_MOST_SAMPLES = 20_000
+_SAME = 1 - 1e-5
+_NEAR_COPY = 0.03  # Of the usual gap between a correct match's score and 1.
+
+
+def evaluate(
+    index: Index,
+    probes: Source | None = None,
+    *,
+    pattern: str | None = None,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Test an index on labelled probes, or else by cross-validation of its own samples.
+
+    Probes of identities that are not enrolled are strangers. Probes that are in the index are
+    listed as duplicates, and count in no figure.
+    """
+    if not len(index):
+        raise InputError(f"{index.name}: it is empty, so there is nothing to evaluate.")
+    if probes is None:
+        return _cross_validate(index, Work(progress))
+    fresh, duplicates, enrolled = [], [], set(index.identities())
+    for batch in batched(index.prepare(probes, pattern=pattern, progress=progress), 256):
+        for outcome in _ask(index, batch):
+            if outcome.score < _SAME:
+                fresh.append(outcome)
+            else:
+                duplicates.append((outcome.probe, outcome.answer.matches[0].sample))
+    if not fresh:
+        raise InputError(
+            "probes: none is new to the index. Give others, or none to cross-validate."
+        )
+    genuine = [outcome for outcome in fresh if outcome.truth in enrolled]
+    strangers = [outcome for outcome in fresh if outcome.truth not in enrolled]
+    return Evaluation.of("labelled probes", genuine, strangers, duplicates)
+
+
+def _cross_validate(index: Index, work: Work) -> Evaluation:
+    """Each fold builds a whole index anew, the choice of settings and the threshold included."""
+    everyone = index.samples()
+    some = subsample(_codes([s.identity for s in everyone]), _MOST_SAMPLES, _MOST_SAMPLES // 10)
+    samples = index.export(everyone[row].key for row in some)
+    labels = _codes([sample.identity for sample in samples])
+    contents = np.array([digest(encode(sample.item.arrays)) for sample in samples])
+    named = _codes(
+        [s.group or f"\0{content}" for s, content in zip(samples, contents, strict=True)]
+    )
+    by_sample = sample_folds(labels, holding_units(labels, named, contents), enough=_MOST_SAMPLES)
+    by_identity = identity_folds(labels, count=5, enough=1000)
+    if not by_sample and not by_identity:
+        raise InputError(f"{index.name}: it has too few samples to hold any out. Give probes.")
+
+    probes, strangers, copies = list[Outcome](), list[Outcome](), _exact_copies(samples, contents)
+    for number, (kept, held) in enumerate([*by_sample, *by_identity]):
+        work.report(f"fold {number + 1} of {len(by_sample) + len(by_identity)}")
+        asked = [samples[row] for row in held]
+        with _scratch_index(index, [samples[row] for row in kept]) as fold:
+            outcomes = _ask(fold, asked)
+            if number < len(by_sample):
+                copies |= _near_copies(fold, asked, outcomes)
+        (probes if number < len(by_sample) else strangers).extend(outcomes)
+    method = f"cross-validation of {len(samples):,} of the {len(everyone):,} samples"
+    return Evaluation.of(method, probes, strangers, sorted({(min(p), max(p)) for p in copies}))
+
+
+@contextmanager
+def _scratch_index(like: Index, samples: Sequence[Sample]) -> Iterator[Index]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        like.build_alike(samples, Path(folder, "fold")) as fold,
+    ):
+        yield fold
+
+
+def _ask(index: Index, samples: Sequence[Sample]) -> list[Outcome]:
+    answers = index.identify_many([sample.item for sample in samples], RANKS)
+    return [Outcome(str(s.key), s.identity, a) for s, a in zip(samples, answers, strict=True)]
+
+
+def _codes(texts: Sequence[str]) -> Ints:
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(text, len(codes)) for text in texts])
+
+
+def _exact_copies(samples: Sequence[Sample], contents: Ints) -> set[tuple[str, str]]:
+    first: dict[int, str] = {}
+    pairs = {
+        (first.setdefault(c, str(s.key)), str(s.key))
+        for s, c in zip(samples, contents, strict=True)
+    }
+    return {(original, copy) for original, copy in pairs if original != copy}
+
+
+def _near_copies(
+    fold: Index, held: Sequence[Sample], outcomes: Sequence[Outcome]
+) -> set[tuple[str, str]]:
+    """Held-out samples that all but equal one in the gallery, or one another."""
+    bar = 1 - _NEAR_COPY * (1 - np.median([outcome.score for outcome in outcomes]))
+    vectors = fold.embed(sample.item for sample in held)
+    alike = np.tril(vectors @ vectors.T > bar, -1)
+    pairs = {
+        (outcomes[row].probe, outcomes[alike[row].argmax()].probe)
+        for row in np.flatnonzero(alike.any(1))
+    }
+    return pairs | {(o.probe, o.answer.matches[0].sample) for o in outcomes if o.score > bar}
