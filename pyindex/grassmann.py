@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 
 from pyindex.arrays import Floats, finite_array
 from pyindex.errors import InputError
-from pyindex.kernels import native, thread_count
+from pyindex.kernels import native
+from pyindex.parallel import thread_count
 
 __all__ = ["distance", "merge", "pairwise_distances", "principal_angles"]
 

@@ -30,7 +30,7 @@ KINDS = {
     "image": Kind(
         IMAGES,
         lambda features, inputs, given: picture_menu(features, inputs, given.mirror, given.colour),
-        batch=256,
+        batch=128,
         quick_refit=1500,
         thumbnail=thumbnail,
     ),

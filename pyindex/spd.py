@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from pyindex.arrays import Bytes, Floats, finite_array, real_array
 from pyindex.errors import InputError
-from pyindex.kernels import native, thread_count
+from pyindex.kernels import native
+from pyindex.parallel import thread_count
 
 __all__ = ["distance", "expm", "logm", "mean", "product"]
 

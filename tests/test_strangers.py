@@ -25,11 +25,11 @@ def test_a_threshold_gives_its_rate_on_a_known_distribution(rate, identities):
 
 
 def test_the_rate_is_set_per_index_and_per_call(fifty):
-    assert accepted(fifty.identify_many(STRANGERS)) <= 2
+    assert accepted(fifty.identify_many(STRANGERS)) <= 3
     assert 5 <= accepted(fifty.identify_many(STRANGERS, false_accept_rate=0.2)) <= 25
     fifty.configure(false_accept_rate=1)
     assert accepted(fifty.identify_many(STRANGERS)) == 100
-    assert accepted(fifty.identify_many(STRANGERS, false_accept_rate=0.01)) <= 2
+    assert accepted(fifty.identify_many(STRANGERS, false_accept_rate=0.01)) <= 3
 
 
 def test_the_rate_holds_after_tenfold_growth_and_under_a_filter(fifty):

@@ -9,7 +9,8 @@ import numpy as np
 from pyindex.arrays import Floats, Named
 from pyindex.descriptors.feature import Batch, Feature, Menu
 from pyindex.errors import InputError
-from pyindex.kernels import native, thread_count
+from pyindex.kernels import native
+from pyindex.parallel import thread_count
 
 _FAMILIES = ("aligned", "object", "texture", "tuzel", "patches")  # In the order of C++'s `Family`.
 

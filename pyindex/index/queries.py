@@ -15,7 +15,7 @@ from pyindex.index.gallery import Gallery
 from pyindex.index.options import check_rate
 from pyindex.index.replica import Replica, Snapshot
 from pyindex.index.results import Answer, Match, Verification
-from pyindex.index.work import batched
+from pyindex.index.work import Work, batched
 from pyindex.learning.subspaces import on_sphere
 from pyindex.store.database import Database
 
@@ -134,9 +134,12 @@ def _probes(snapshot: Snapshot, items: Iterable[Any]) -> Iterator[Floats]:
     if isinstance(items, str | bytes | os.PathLike) or not isinstance(items, Iterable):
         raise InputError(f"items: expected a list of probes, not one {type(items).__name__}.")
     kind, gallery = snapshot.options.handling, snapshot.gallery
-    for batch in batched(enumerate(items), kind.batch):
+
+    def embed(batch: list[tuple[int, Any]]) -> Floats:
         inputs = [kind.reader.read(item, f"probe {number}") for number, item in batch]
-        yield gallery.fitted.vectors(inputs) if gallery else np.zeros((len(batch), 0))
+        return gallery.fitted.vectors(inputs) if gallery else np.zeros((len(batch), 0))
+
+    return Work().map(embed, batched(enumerate(items), kind.batch))
 
 
 def _all_probes(snapshot: Snapshot, items: Iterable[Any]) -> Floats:

@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeAlias, TypeVar
+
+from pyindex.parallel import thread_count, workers
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -14,6 +16,7 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, how many samples it has done, and how many it has if known."""
 
 _IN_FLIGHT = 32
+_MOST_THREADS = 4  # More of them only queue for the GIL; the kernels spread over the other cores.
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -32,18 +35,30 @@ class Work:
             self.progress(stage, done, total)
 
     def map(self, function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
-        """In order. `Executor.map` would submit every batch before it returned the first."""
-        if self.executor is None:
-            yield from map(function, batches)
-            return
-        pending: deque[Future[R]] = deque()
-        try:
-            for batch in batches:
-                pending.append(self.executor.submit(function, batch))
-                if len(pending) >= _IN_FLIGHT:
-                    yield pending.popleft().result()
-            while pending:
+        """In order, on the executor if there is one, and else on threads when there are batches enough."""
+        batches = iter(batches)
+        first = list(islice(batches, 2))
+        if self.executor:
+            yield from _in_order(self.executor, function, chain(first, batches), _IN_FLIGHT)
+        elif len(first) < 2 or thread_count() < 2:
+            yield from map(function, chain(first, batches))
+        else:
+            with workers(count := min(thread_count(), _MOST_THREADS)) as pool:
+                yield from _in_order(pool, function, chain(first, batches), count + 1)
+
+
+def _in_order(
+    executor: Executor, function: Callable[[T], R], batches: Iterable[T], in_flight: int
+) -> Iterator[R]:
+    """`Executor.map` would submit every batch before it returned the first."""
+    pending: deque[Future[R]] = deque()
+    try:
+        for batch in batches:
+            pending.append(executor.submit(function, batch))
+            if len(pending) >= in_flight:
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pyindex.errors import InputError
 from pyindex.kernels._cpu import supported_levels
 
-__all__ = ["LEVEL", "native", "supported_levels", "thread_count"]
+__all__ = ["LEVEL", "native", "supported_levels"]
 
 LEVEL = os.environ.get("PYINDEX_SIMD") or supported_levels()[-1]
 if LEVEL not in supported_levels():
@@ -19,13 +19,3 @@ if TYPE_CHECKING:
     from pyindex.kernels import _baseline as native
 else:
     native = import_module(f"pyindex.kernels._{LEVEL}")
-
-
-def thread_count() -> int:
-    """The threads that a batch may use: OMP_NUM_THREADS, as for NumPy and FAISS, or every core."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    if asked.isdecimal():
-        return max(1, int(asked))
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -1,18 +1,21 @@
 """From descriptors to the working space, where a cosine says how alike two samples are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, centre_of, unit_rows
+from pyindex.learning.folds import subsample
 from pyindex.learning.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
 from pyindex.learning.settings import Choice
 from pyindex.learning.subspaces import Subspace, lda, on_sphere, widened
 
 _LONGEST_WHITENED = 400
 _WHITENING_ROWS = 8000
+_FEWEST_FOR_LIE_LPP = 300  # Samples; with few regions, as many as have this many in all:
+_REGIONS_FOR_LIE_LPP = 5000
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class Stage:
         if not described.are_logs:
             return cls(), cls().even(logs)
         if keep < 1:
-            lie_lpp = fit_lie_lpp(logs, labels, max(2, round(keep * matrix_size(logs))))
+            enough = max(_FEWEST_FOR_LIE_LPP, _REGIONS_FOR_LIE_LPP // logs.shape[1])
+            some = subsample(labels, enough, enough // 5)
+            lie_lpp = fit_lie_lpp(logs[some], labels[some], max(2, round(keep * matrix_size(logs))))
+            lie_lpp = replace(lie_lpp, mean=centre_of(logs))
         else:
             lie_lpp = LieLppMap(centre_of(logs))
         reduced = lie_lpp(logs)
@@ -81,7 +87,7 @@ class Embedding:
     ) -> tuple[Self, Floats]:
         """The embedding, and the vectors of the samples that it was fitted to."""
         stages, evened = zip(*(Stage.fit(d, labels, choice.keep) for d in described), strict=True)
-        points = np.hstack(evened)
+        points = _joined(evened)
         subspace = fit_subspace(points, labels, choice)
         if subspace:
             subspace = widened(subspace, points, choice.dimension, choice.shrinkage)
@@ -91,7 +97,7 @@ class Embedding:
         return [s.reduce(d) for s, d in zip(self.stages, descriptors, strict=True)]
 
     def embed(self, reduced: Sequence[Floats]) -> Floats:
-        points = np.hstack([s.even(r) for s, r in zip(self.stages, reduced, strict=True)])
+        points = _joined([s.even(r) for s, r in zip(self.stages, reduced, strict=True)])
         return (self.subspace or on_sphere)(points)
 
     def __call__(self, descriptors: Sequence[Floats]) -> Floats:
@@ -100,3 +106,7 @@ class Embedding:
 
 def fit_subspace(points: Floats, labels: Ints, choice: Choice) -> Subspace | None:
     return None if choice.leaves_alone else lda(points, labels, choice.dimension, choice.shrinkage)
+
+
+def _joined(blocks: Sequence[Floats]) -> Floats:
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)

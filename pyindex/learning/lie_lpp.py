@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, centre_of
-from pyindex.kernels import native, thread_count
+from pyindex.kernels import native
 from pyindex.learning.graph import neighbour_graph
 from pyindex.learning.linalg import generalised_eigh
+from pyindex.parallel import thread_count
 
 _ALIVE = 1e-3  # A direction is dead when it varies less than this share of the ridge.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from pyindex.learning.linalg import ridge_solve
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.subspaces import Subspace, lda
+from pyindex.parallel import side_by_side
 
 RERANKED = 16  # Local models reorder this many of the root's best candidates.
 _WIDEST = 32
@@ -131,7 +132,7 @@ class Mht:
         # A node cannot beat a root that makes too few errors to count.
         if sum(np.sum(~test.root_correct) for test in tests) <= _SIGNIFICANT**2:
             heights = heights[-1:]
-        trees = [cls._grow(vectors, labels, tests, h) for h in heights or [0]]
+        trees = side_by_side(partial(cls._grow, vectors, labels, tests), heights or [0])
         return max(trees, key=lambda tree: tree.lead)
 
     @classmethod

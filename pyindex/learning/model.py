@@ -11,10 +11,10 @@ from pyindex.learning.calibration import Calibration, Encounter
 from pyindex.learning.embedding import Described, Embedding
 from pyindex.learning.folds import Fold, identity_folds, sample_folds
 from pyindex.learning.mht import Mht, Trial
-from pyindex.learning.parallel import side_by_side
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.settings import Choice
+from pyindex.parallel import side_by_side
 
 FEWEST_IDENTITIES = 6  # With fewer, none can be spared to play a stranger.
 DECOYS = 24

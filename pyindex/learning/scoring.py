@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
-from pyindex.kernels import native, thread_count
+from pyindex.kernels import native
 from pyindex.learning.roster import Roster
 from pyindex.learning.subspaces import Subspace
+from pyindex.parallel import thread_count
 
 SCORINGS = ("mean", "nearest")
 

@@ -1,9 +1,9 @@
 """The choice of features and settings, on held-out gallery samples."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,18 +12,19 @@ from pyindex.learning.embedding import Described, Stage, fit_subspace
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.linalg import coordinates
 from pyindex.learning.model import Fitter
-from pyindex.learning.parallel import side_by_side
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import SCORINGS, Enrolled, combine
 from pyindex.learning.settings import Choice, Settings
 from pyindex.learning.subspaces import on_sphere
+from pyindex.parallel import side_by_side
 
 _KEEPS = (0.6, 0.8)
 _SHRINKAGES = (0.003, 0.03, 0.15, 1.0)
 _DIMENSIONS = (256, 128, 64, 32, 16)
 _MOST_FEATURES = 3
 _FEWEST_PROBES = 12
-_SOFTNESS = 0.5  # Of the other identities' spread: a margin beyond it is nearly a sure thing.
+_ENOUGH_PROBES = 350
+_SOFTNESS = 0.5  # Of the margins' spread: a margin beyond it is nearly a sure thing.
 
 
 def choose(
@@ -46,7 +47,7 @@ def choose(
         prior, **({"shrinkage": math.inf, "scoring": "nearest"} if ready else {}) | fixed
     )
     labels = np.unique(labels, return_inverse=True)[1]
-    folds = sample_folds(labels, groups)
+    folds = sample_folds(labels, groups, enough=max(_ENOUGH_PROBES, len(labels) // 3))
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return choice
     judge = _Judge(described, labels, folds, [given.scoring] if given.scoring else SCORINGS)
@@ -63,6 +64,11 @@ class _Merits:
 
     values: Floats
 
+    @classmethod
+    def of(cls, margins: Sequence[Floats]) -> "_Merits":
+        joined = np.concatenate(margins)
+        return cls((1 + np.tanh(joined / (_SOFTNESS * joined.std() + 1e-12))) / 2)
+
     def __lt__(self, other: "_Merits") -> bool:
         return bool(self.values.mean() < other.values.mean())
 
@@ -75,16 +81,6 @@ class _Merits:
         )
 
 
-def _margins(scores: Floats, truth: Ints) -> Floats:
-    rows = np.arange(len(truth))
-    own, others = scores[rows, truth], scores.copy()
-    others[rows, truth] = -np.inf
-    margins = own - others.max(axis=1)
-    spread = margins.std() + 1e-9
-    merits: Floats = (1 + np.tanh(margins / (_SOFTNESS * spread))) / 2
-    return merits
-
-
 class _Judge:
     """Scores choices on the folds, and remembers what it has computed."""
 
@@ -95,48 +91,39 @@ class _Judge:
         folds: Sequence[Fold],
         scorings: Sequence[str],
     ) -> None:
-        self.described, self.labels, self.scorings = described, labels, scorings
-        self._folds = folds
+        self.described, self.labels = described, labels
+        self._folds, self._scorings = folds, scorings
         self._gram = cache(self._gram_of)
 
-    def without_lie_lpp(self, choice: Choice, dimensions: Iterable[int]) -> dict[Choice, _Merits]:
+    def without_lie_lpp(self, choice: Choice, dimensions: Sequence[int]) -> dict[Choice, _Merits]:
         """The subspace is then the only supervised stage, so dot products are all it needs."""
-        points = self._points(choice.features)
-
-        def fit(fold: Fold) -> tuple[Floats, Floats]:
+        points, margins = self._points(choice.features), dict[Choice, list[Floats]]()
+        for fold in self._folds:
             subspace = fit_subspace(points[fold.kept], self.labels[fold.kept], choice)
             projected = subspace.project(points) if subspace else points
-            return projected[fold.kept], projected[fold.held]
-
-        spaces = side_by_side(fit, self._folds)
-        return {
-            replace(choice, dimension=dimension, scoring=scoring): merits
-            for dimension in dimensions
-            for scoring, merits in self._merits(
-                spaces, None if choice.leaves_alone else dimension
-            ).items()
-        }
+            for dimension in dimensions if subspace else dimensions[:1]:
+                vectors = on_sphere(projected[:, :dimension] if subspace else projected)
+                for scoring, found in self._margins(fold, vectors[fold.kept], vectors[fold.held]):
+                    tried = replace(choice, dimension=dimension, scoring=scoring)
+                    margins.setdefault(tried, []).append(found)
+        return {tried: _Merits.of(found) for tried, found in margins.items()}
 
     def with_lie_lpp(self, choice: Choice) -> _Merits:
         fitter = Fitter([self.described[name] for name in choice.features], self.labels, choice)
-        spaces = side_by_side(fitter.hold_out, self._folds)
-        return self._merits(spaces, None)[choice.scoring]
 
-    def _merits(
-        self, spaces: Sequence[tuple[Floats, Floats]], dimension: int | None
-    ) -> dict[str, _Merits]:
-        cosines = [
-            Enrolled.of(on_sphere(gallery[:, :dimension]), Roster.of(self.labels[kept])).cosines(
-                on_sphere(probes[:, :dimension])
-            )
-            for (kept, _), (gallery, probes) in zip(self._folds, spaces, strict=True)
-        ]
-        to_mean, to_nearest = map(np.vstack, zip(*cosines, strict=True))
-        truth = np.concatenate([self.labels[held] for _, held in self._folds])
-        return {
-            scoring: _Merits(_margins(combine(to_mean, to_nearest, scoring), truth))
-            for scoring in self.scorings
-        }
+        def margins(fold: Fold) -> Floats:
+            return dict(self._margins(fold, *fitter.hold_out(fold)))[choice.scoring]
+
+        return _Merits.of(side_by_side(margins, self._folds))
+
+    def _margins(self, fold: Fold, gallery: Floats, probes: Floats) -> Iterator[tuple[str, Floats]]:
+        """By how much each probe's own identity leads the best other, under each scoring."""
+        cosines = Enrolled.of(gallery, Roster.of(self.labels[fold.kept])).cosines(probes)
+        own = np.arange(len(probes)), self.labels[fold.held]
+        for scoring in self._scorings:
+            scores = combine(*cosines, scoring).copy()
+            lead, scores[own] = scores[own], -np.inf
+            yield scoring, lead - scores.max(axis=1)
 
     def _points(self, features: Sequence[str]) -> Floats:
         if sum(self.described[name].values[0].size for name in features) < len(self.labels):
@@ -155,29 +142,29 @@ class _Judge:
 
 def _choose_features(judge: _Judge, choice: Choice, whole: bool) -> tuple[str, ...]:
     """Keep the best variant of each preset; then add presets one by one while that helps."""
-    if len(judge.described) == 1:
-        return choice.features
     width = min(choice.dimension, max(32, int(judge.labels.max())))
 
     @cache
-    def merits(*features: str) -> _Merits:
+    def merits(features: tuple[str, ...]) -> _Merits:
         tried = replace(choice, features=features, dimension=width)
         return max(judge.without_lie_lpp(tried, [width]).values())
 
-    presets: dict[str, list[str]] = {}
+    presets: dict[str, list[tuple[str, ...]]] = {}
     for name in judge.described:
-        presets.setdefault(name.partition(":")[0], []).append(name)
-    rest = [max(names, key=merits) if names[1:] else names[0] for names in presets.values()]
-    if whole:
-        return tuple(rest)
-    chosen: tuple[str, ...] = ()
-    while rest and len(chosen) < _MOST_FEATURES:
-        best = max(rest, key=lambda name: merits(*chosen, name))
-        if chosen and not merits(*chosen, best).beats(merits(*chosen)):
+        presets.setdefault(name.partition(":")[0], []).append((name,))
+    if len(judge.described) == len(presets) and (whole or len(presets) == 1):
+        return choice.features
+    side_by_side(merits, list({choice.features, *((name,) for name in judge.described)}))
+    rest = sorted((max(variants, key=merits) for variants in presets.values()), key=merits)
+    chosen = rest.pop()
+    while rest and (whole or len(chosen) < _MOST_FEATURES):
+        longer = [chosen + extra for extra in rest]
+        scores = side_by_side(merits, longer)
+        best = max(range(len(rest)), key=scores.__getitem__)
+        if not whole and not scores[best].beats(merits(chosen)):
             break
-        chosen += (best,)
-        rest.remove(best)
-    convincing = merits(*chosen).beats(merits(*choice.features), 0 if choice.leaves_alone else 2)
+        chosen += rest.pop(best)
+    convincing = merits(chosen).beats(merits(choice.features), 0 if choice.leaves_alone else 2)
     return chosen if convincing else choice.features
 
 
@@ -186,9 +173,9 @@ def _choose_subspace(judge: _Judge, choice: Choice, given: Settings) -> Choice:
     if not given.shrinkage and not any(judge.described[name].are_logs for name in choice.features):
         shrinkages.append(math.inf)
     dimensions = [given.dimension] if given.dimension else _DIMENSIONS
-    tried: dict[Choice, _Merits] = {}
-    for shrinkage in shrinkages:
-        tried |= judge.without_lie_lpp(replace(choice, shrinkage=shrinkage), dimensions)
+    rivals = [replace(choice, shrinkage=shrinkage) for shrinkage in shrinkages]
+    found = side_by_side(partial(judge.without_lie_lpp, dimensions=dimensions), rivals)
+    tried = {option: merits for each in found for option, merits in each.items()}
     # A wide space serves strangers and later identities better, which the folds cannot show.
     wide = [c for c in tried if c.dimension == dimensions[0]]
     for rivals, errors in ((wide, 2), (list(tried), 3)):

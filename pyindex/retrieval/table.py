@@ -7,7 +7,8 @@ import faiss
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, best_first, pick
-from pyindex.kernels import native, thread_count
+from pyindex.kernels import native
+from pyindex.parallel import thread_count
 from pyindex.retrieval.threads import threads_for
 
 RETIRED = -1

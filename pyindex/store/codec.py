@@ -1,16 +1,16 @@
 """Named arrays as bytes, and the checksums of stored rows. Decoding can run no code.
 
 A blob is one line of JSON, a [name, dtype, shape] for each array, and then their bytes in turn.
-Bytes are pixels, so they are stored as a deflate stream of their differences.
+Bytes are pixels, so they are stored as a 4-byte length and a Zstandard frame of differences.
 """
 
 import json
 import math
-import zlib
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import zstandard
 from xxhash import xxh3_64_intdigest
 
 from pyindex.arrays import Named
@@ -24,8 +24,8 @@ def encode(arrays: Named) -> bytes:
         if array.dtype == np.uint8:
             steps = array.flatten()
             steps[1:] -= array.ravel()[:-1]
-            deflate = zlib.compressobj(wbits=-9, strategy=zlib.Z_RLE)
-            parts += [deflate.compress(steps.data), deflate.flush()]
+            frame = zstandard.compress(steps.data, level=1)
+            parts += [len(frame).to_bytes(4, "little"), frame]
         else:
             parts.append(array.tobytes())
     return b"".join(parts)
@@ -35,10 +35,10 @@ def decode(blob: bytes) -> Named:
     offset, arrays = blob.index(b"\n") + 1, {}
     for name, dtype, shape, size in _layout(blob[:offset]):
         if dtype == np.uint8:
-            inflate = zlib.decompressobj(wbits=-9)
-            steps = np.frombuffer(inflate.decompress(blob[offset:], size + 1), np.uint8)
+            start = offset + 4
+            offset = start + int.from_bytes(blob[offset:start], "little")
+            steps = np.frombuffer(zstandard.decompress(blob[start:offset]), np.uint8)
             arrays[name] = steps.cumsum(dtype=np.uint8).reshape(shape)
-            offset = len(blob) - len(inflate.unused_data)
         else:
             arrays[name] = np.frombuffer(blob, dtype, size, offset).reshape(shape)
             offset += size * dtype.itemsize

@@ -1,0 +1,79 @@
+"""How many threads a job may use, and running its parts on them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_AT_ONCE = 4  # Each part may hold a copy of the data.
+_share = threading.local()
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS, as for NumPy and FAISS, or every core; within a part, its share of them."""
+    if share := getattr(_share, "threads", 0):
+        return int(share)
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal():
+        return max(1, int(asked))
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def workers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that divide the caller's among them, and end with the block."""
+    share = max(1, thread_count() // count)
+    pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_share, "threads", share))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Many small decompositions gain more from a thread each than from BLAS's threads."""
+    count = min(thread_count(), len(items), _MOST_AT_ONCE)
+    if count < 2:
+        return list(map(function, items))
+    with _blas_limit.to(thread_count() // count), workers(count) as pool:
+        return list(pool.map(function, items))
+
+
+class _BlasLimit:
+    """BLAS has one setting for the whole process: the first in sets it, the last out restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def to(self, threads: int) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._restore.enter_context(_blas().limit(limits=threads))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._restore.close()
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    # FAISS's own BLAS is left out: it takes its threads from OpenMP, per calling thread.
+    return ThreadpoolController().select(threading_layer=["pthreads", "intel", "tbb"])
+
+
+_blas_limit = _BlasLimit()
