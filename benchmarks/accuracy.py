@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -25,9 +26,8 @@ PROTOCOLS = [
 def built(samples, **options):
     with tempfile.TemporaryDirectory() as folder:
         place = f"{folder}/index.db"
-        with (
-            pyindex.build(samples, place, **options) if samples else pyindex.create(place) as index
-        ):
+        make = partial(pyindex.build, samples) if samples else pyindex.create
+        with make(place, **options) as index:
             yield index
 
 

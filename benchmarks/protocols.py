@@ -3,6 +3,7 @@
 import csv
 import os
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pyindex
@@ -34,6 +35,11 @@ class Split:
     @property
     def identities(self):
         return sorted({sample.identity for sample in self.gallery})
+
+
+def face_weights():
+    """dlib's weights, as the `face-recognition-models` package ships them."""
+    return Path(find_spec("face_recognition_models").origin).parent / "models"
 
 
 def kind_of(protocol):

@@ -6,6 +6,7 @@ from pyindex.errors import (
     ConflictError,
     InputError,
     MissingExtraError,
+    NetworkError,
     NotFoundError,
     PyIndexError,
     StorageError,
@@ -18,11 +19,12 @@ from pyindex.index.results import (
     CheckReport,
     Info,
     Match,
+    Ranking,
     StoredSample,
     Verification,
 )
 from pyindex.index.work import Progress
-from pyindex.inputs.samples import Cropped, Sample
+from pyindex.inputs.samples import Cropped, Sample, Samples
 
 __all__ = [
     "Answer",
@@ -37,10 +39,13 @@ __all__ = [
     "InputError",
     "Match",
     "MissingExtraError",
+    "NetworkError",
     "NotFoundError",
     "Progress",
     "PyIndexError",
+    "Ranking",
     "Sample",
+    "Samples",
     "StorageError",
     "StoredSample",
     "Verification",

@@ -1,5 +1,6 @@
 """Array types, and the check that every array from a user passes first."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,25 @@ Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Bytes: TypeAlias = NDArray[np.uint8]
 Named: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Rows(Sequence[Named]):
+    """Samples of one shape, kept as whole arrays with a row each."""
+
+    def __init__(self, arrays: Named) -> None:
+        self.arrays = arrays
+
+    def __len__(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def __getitem__(self, position: Any) -> Any:
+        return {name: array[position] for name, array in self.arrays.items()}
+
+
+def stacked(samples: Sequence[Named], name: str) -> NDArray[Any]:
+    if isinstance(samples, Rows):
+        return samples.arrays[name]
+    return np.array([sample[name] for sample in samples])
 
 
 def real_array(values: ArrayLike, name: str) -> NDArray[Any]:

@@ -31,3 +31,7 @@ class MissingExtraError(PyIndexError, ImportError):
     @classmethod
     def of(cls, feature: str, extra: str) -> "MissingExtraError":
         return cls(f'{feature} needs an extra. In a clone of pyindex: pip install ".[{extra}]"')
+
+
+class NetworkError(PyIndexError):
+    """A pretrained network cannot be loaded, or is not the one that the index was built with."""

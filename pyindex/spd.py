@@ -13,7 +13,7 @@ from pyindex.errors import InputError
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 
-__all__ = ["distance", "expm", "logm", "mean", "product"]
+__all__ = ["distance", "expm", "logm", "mean", "median_hausdorff", "product", "window_logs"]
 
 # In the order of `spd::Fault`.
 _FAULTS = (
@@ -62,6 +62,36 @@ def mean(stack: ArrayLike, weights: ArrayLike | None = None) -> Floats:
     return native.spd_mean(logs, shares / shares.sum())
 
 
+def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floats:
+    """The logs of the covariances, plus ridge * I, of windows over frames x D channels.
+
+    A row per window holds its log's upper triangle in float32, times sqrt 2 off the diagonal, so
+    that Euclidean distances between rows are log-Euclidean ones. Windows shorter than D need no
+    D x D decomposition.
+    """
+    values = finite_array(frames, "frames")
+    if values.ndim != 2 or not (
+        0 < length <= len(values) and values.size and step > 0 and ridge > 0
+    ):
+        raise InputError(f"frames: expected {length} rows or more, and a positive step and ridge.")
+    return native.window_logs(values, length, step, ridge, thread_count())
+
+
+def median_hausdorff(a: ArrayLike, b: ArrayLike) -> float:
+    """Li and Lu's distance (eq. 26) between two sequences, each given as `window_logs` are."""
+    first, second = finite_array(a, "a"), finite_array(b, "b")
+    if not (
+        first.ndim == second.ndim == 2
+        and first.size
+        and second.size
+        and first[0].size == second[0].size
+    ):
+        raise InputError(
+            f"a and b: expected rows of one length, not {first.shape} and {second.shape}."
+        )
+    return native.median_hausdorff(first, second)
+
+
 def _squares(stack: ArrayLike, name: str) -> Floats:
     matrices = real_array(stack, name)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.shape[-1]:
@@ -88,5 +118,6 @@ def _checked(results: Floats, faults: Bytes, shape: tuple[int, ...], name: str) 
     if faults.any():
         first = int(np.flatnonzero(faults)[0])
         position = [int(i) for i in np.unravel_index(first, shape[:-2])]
-        raise InputError(f"{name}{position or ''}: the matrix {_FAULTS[faults[first]]}.")
+        which = f"{name}{position or ''}: " if name else ""
+        raise InputError(f"{which}the matrix {_FAULTS[faults[first]]}.")
     return results.reshape(shape)

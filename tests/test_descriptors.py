@@ -44,8 +44,10 @@ def test_the_mirrored_descriptor_is_the_mean_over_the_picture_and_its_mirror_ima
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_blank_and_tiny_pictures_give_finite_descriptors(name):
-    images = [np.zeros((9, 9)), np.ones((70, 300, 3)), np.ones((1, 1)), shot(0, 0)[:1], np.eye(2)]
-    assert np.isfinite(described(replace(RECIPES[name], colour=True), *images)).all()
+    images = [np.zeros((9, 9)), np.ones((70, 300)), np.ones((1, 1)), shot(0, 0)[:1], np.eye(2)]
+    assert np.isfinite(described(RECIPES[name], *images)).all()
+    red = [image[..., None] * [1, 0, 0] for image in images[1:]]
+    assert np.isfinite(described(replace(RECIPES[name], colour=True), *red)).all()
 
 
 def test_a_descriptor_does_not_depend_on_its_batch():
@@ -62,7 +64,10 @@ def test_released_recipes_still_give_their_descriptors():
 
 @pytest.mark.parametrize("level", [level for level in supported_levels() if level != LEVEL])
 def test_the_kernels_pass_in_the_other_instruction_sets(level):
-    files = [f"tests/test_{name}.py" for name in ("spd", "grassmann", "descriptors", "lie_lpp")]
+    files = [
+        f"tests/test_{name}.py"
+        for name in ("spd", "grassmann", "descriptors", "lie_lpp", "sequences")
+    ]
     command = [sys.executable, "-m", "pytest", "-qx", "-k", "not other_instruction_sets", *files]
     environment = os.environ | {"PYINDEX_SIMD": level}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)

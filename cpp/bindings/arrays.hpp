@@ -41,5 +41,6 @@ void bind_grassmann(py::module_ &module);
 void bind_lie_lpp(py::module_ &module);
 void bind_descriptor(py::module_ &module);
 void bind_matching(py::module_ &module);
+void bind_sequences(py::module_ &module);
 
 } // namespace pyindex::bindings

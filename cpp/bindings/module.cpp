@@ -8,4 +8,5 @@ PYBIND11_MODULE(PYINDEX_MODULE, module) {
   bind_lie_lpp(module);
   bind_descriptor(module);
   bind_matching(module);
+  bind_sequences(module);
 }

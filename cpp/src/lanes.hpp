@@ -31,7 +31,12 @@ inline Floats load(const float *from) {
   return x;
 }
 
+inline Doubles load(const double *from) {
+  return (Doubles)load(reinterpret_cast<const float *>(from));
+}
+
 inline void store(float *to, Floats x) { std::memcpy(to, &x, sizeof x); }
+inline void store(double *to, Doubles x) { std::memcpy(to, &x, sizeof x); }
 
 inline Doubles splat(double x) { return x - Doubles{}; }
 inline Doubles abs(Doubles x) { return (Doubles)((Mask)x & ~(Mask)splat(-0.0)); }

@@ -46,6 +46,12 @@ void take_exponentials(Spectra values, const double *scales, Fault *faults) {
   values = values.exp();
 }
 
+void take_log1p_ratios(Spectra values, const double *scales, Fault *) {
+  for (Index m = 0; m < values.cols(); ++m)
+    values.col(m) = (values.col(m) * scales[m]).max(epsilon);
+  values = values.log1p() / values;
+}
+
 // Eigenvalues near zero keep their digits when the diagonal grows downwards, the way that QL
 // deflates. That matters only for channels in very different units.
 void order_by_scale(Eigen::Ref<const Matrix> matrix, Index *order) {
@@ -186,6 +192,10 @@ void log(Stack<const double> in, Stack<double> out, Fault *faults, int threads) 
 
 void exp(Stack<const double> in, Stack<double> out, Fault *faults, int threads) {
   apply(take_exponentials, in, out, faults, threads);
+}
+
+void log1p_ratio(Stack<const double> in, Stack<double> out, Fault *faults, int threads) {
+  apply(take_log1p_ratios, in, out, faults, threads);
 }
 
 double distance(Eigen::Ref<const Matrix> log_a, Eigen::Ref<const Matrix> log_b) {

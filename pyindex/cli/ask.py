@@ -10,6 +10,7 @@ from pyindex.cli import common, show
 from pyindex.cli.common import command
 
 _filters = common.together(
+    common.face,
     click.option(
         "--where",
         multiple=True,
@@ -45,10 +46,17 @@ def query(
     with pyindex.open(database) as index:
         if together:
             answers = [(" + ".join(items), index.identify_together(items, k, **options))]
+        elif index.features == "face":
+            nobody = [pyindex.Answer(None, [], None, None)]
+            answers = [
+                (i, a) for i in items for a in index.identify_faces(i, k, **options) or nobody
+            ]
         else:
             answers = list(zip(items, index.identify_many(items, k, **options), strict=True))
     for item, answer in answers:
         verdict = "unknown" if answer.identity is None else answer.identity
+        if answer.box:
+            verdict += f" at {answer.box}"
         if answer.threshold is not None and not closed_set:
             verdict += f"  (threshold {answer.threshold:.3f})"
         report = {"query": item, **asdict(answer)}

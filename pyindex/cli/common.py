@@ -78,8 +78,10 @@ metadata = click.option(
 pattern = click.option(
     "--pattern", help="A regular expression whose group is a file name's identity."
 )
+face = click.option("--face", type=click.Choice(["largest"]), help="Of several faces, take this.")
 reading = together(
     pattern,
+    face,
     click.option("--skip-bad", is_flag=True, help="Go on past files that cannot be read."),
 )
 

@@ -23,6 +23,7 @@ def add(
     identity: str | None,
     pattern: str | None,
     skip_bad: bool,
+    face: str | None,
     as_json: bool,
     **labels: Any,
 ) -> None:
@@ -36,7 +37,9 @@ def add(
         keys = [
             key
             for batch in batches
-            for key in index.add_many(batch, pattern=pattern, skip_bad=skip_bad, progress=progress)
+            for key in index.add_many(
+                batch, pattern=pattern, skip_bad=skip_bad, face=face, progress=progress
+            )
         ]
         total = len(index)
     summary = f"Enrolled {show.counted(len(keys), 'sample')}; the index holds {total:,}."

@@ -24,6 +24,7 @@ _auto_refit = click.option(
 _new_index = common.together(
     click.option("--kind", help="image (the default), image-set, sequence, spd or vector."),
     _settings,
+    click.option("--weights", help="The folder of dlib's weights, for --features face."),
     common.rate,
     _auto_refit,
     common.overwrite,

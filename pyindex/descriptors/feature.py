@@ -1,11 +1,12 @@
 """A feature is one way to describe a sample. A model uses a few side by side."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from pyindex.arrays import Floats, Named
+from pyindex.errors import InputError
 
 _TYPES: dict[str, type["Feature"]] = {}
 
@@ -15,13 +16,21 @@ class Feature(ABC):
     """Its fields are its whole recipe, and are stored with a model under the class's name."""
 
     gives_logs: ClassVar[bool] = True
+    has_parts: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         _TYPES[cls.__name__] = cls
 
     @abstractmethod
     def describe(self, batch: "Batch") -> Floats:
-        """Shape (samples, regions, length), float32: a packed log or a vector per region."""
+        """Shape (samples, regions, length), float32: a packed log or a vector per region.
+
+        An entry that a sample says nothing about is NaN, in every region.
+        """
+
+    def parts(self, prepared: Named) -> Floats:
+        """One sample's descriptors, shape (parts, regions, length), of which `describe` is the mean."""
+        return self.describe(Batch([prepared]))
 
     @property
     def uses_colour(self) -> bool:
@@ -48,6 +57,12 @@ class Batch:
     def __init__(self, inputs: Sequence[Named]) -> None:
         self.inputs = inputs
         self._described: dict[Feature, Floats] = {}
+        self._pieces: list[Batch] = []
+
+    def split(self, pieces_of: Callable[[Named], Sequence[Named]]) -> list["Batch"]:
+        """A batch of each input's pieces, such as a video's frames."""
+        self._pieces = self._pieces or [Batch(pieces_of(prepared)) for prepared in self.inputs]
+        return self._pieces
 
     def __getitem__(self, feature: Feature) -> Floats:
         if feature not in self._described:
@@ -68,3 +83,21 @@ class Menu:
     """The choice when the gallery gives no evidence for another."""
     whole: bool = False
     """The user named these presets, so every one is used and only variants are chosen."""
+    shrinkage: float | None = None
+    """The prior, where the usual one does not suit this kind."""
+
+
+def menu_of(
+    features: str,
+    tried: dict[str, Feature],
+    prior: tuple[str, ...],
+    on_request: dict[str, Feature] | None = None,
+) -> Menu:
+    """The menu for `auto`, or for the names joined by plus signs. A variant goes by its own name."""
+    if features == "auto":
+        return Menu(tried, prior)
+    known = {name.rpartition(":")[2]: f for name, f in (tried | (on_request or {})).items()}
+    names = tuple(dict.fromkeys(name.rpartition(":")[2] for name in features.split("+")))
+    if not set(names) <= set(known):
+        raise InputError(f"features {features!r}: expected auto, or some of {'+'.join(known)}.")
+    return Menu({name: known[name] for name in names}, names, whole=True)

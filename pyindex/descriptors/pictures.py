@@ -6,9 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from pyindex.arrays import Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu
-from pyindex.errors import InputError
+from pyindex.arrays import Bools, Floats, Named
+from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 
@@ -33,7 +32,13 @@ class Regions(Feature):
 
     def describe(self, batch: Batch) -> Floats:
         pictures = [(picture["luma"], picture["chroma"]) for picture in batch.inputs]
-        return _describer(self)(pictures, thread_count())
+        logs = _describer(self)(pictures, thread_count())
+        # A grey picture's colour is unknown, which is not the same as neutral.
+        if self.colour and (
+            grey := [i for i, (_, chroma) in enumerate(pictures) if not len(chroma)]
+        ):
+            logs[grey] = np.where(_about_colour(self), np.nan, logs[grey])
+        return logs
 
 
 @dataclass(frozen=True)
@@ -81,25 +86,21 @@ def picture_menu(
     features: str, pictures: Sequence[Named], mirror: bool | None, colour: bool | None
 ) -> Menu:
     """The menu for `auto`, or for presets joined by plus signs."""
-    known = PRESETS | BASELINES
-    names = list(PRESETS) if features == "auto" else features.split("+")
-    if not set(names) <= set(known):
-        raise InputError(f"features {features!r}: expected auto, or some of {'+'.join(known)}.")
     if colour is None:
         colour = sum(len(picture["chroma"]) > 0 for picture in pictures) > _MOSTLY * len(pictures)
-
+    presets = menu_of(features.replace(":mirrored", ""), dict(PRESETS), _PRIOR, dict(BASELINES))
     menu: dict[str, Feature] = {}
     prior = []
-    for name in dict.fromkeys(names):
-        regions = replace(known[name], colour=colour)
+    for name in presets.features:
+        regions = replace((PRESETS | BASELINES)[name], colour=colour)
         can_mirror = name in PRESETS and regions.grid > 1
-        if not (mirror and can_mirror):
+        if not (can_mirror and (mirror or f"{name}:mirrored" in features)):
             menu[name] = regions
-        if can_mirror and mirror is not False:
+        if can_mirror and (mirror is not False or name not in menu):
             menu[f"{name}:mirrored"] = Mirrored(regions)
-        if name in _PRIOR or features != "auto":
+        if name in presets.prior:
             prior.append(next(reversed(menu)))
-    return Menu(menu, tuple(prior), whole=features != "auto")
+    return Menu(menu, tuple(prior), presets.whole)
 
 
 @cache
@@ -112,3 +113,10 @@ def _describer(r: Regions) -> "native.Describer":
 def _packed_signs(regions: Regions) -> Floats:
     signs = np.array(_describer(regions).mirror_signs, np.float32)
     return np.outer(signs, signs)[np.triu_indices(len(signs))]
+
+
+@cache
+def _about_colour(regions: Regions) -> Bools:
+    size = len(_describer(regions).mirror_signs)
+    chromatic = np.isin(np.arange(size), size - regions.with_mean - np.array([1, 2]))
+    return np.logical_or.outer(chromatic, chromatic)[np.triu_indices(size)]

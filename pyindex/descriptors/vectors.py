@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyindex.arrays import Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu
-from pyindex.errors import InputError
+from pyindex.arrays import Floats, Named, stacked
+from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
 
 _HEIGHT = 6  # In radii of the data: high enough for the sphere to be nearly flat where they land.
 _WIDE = 32  # Vectors this long are mostly embeddings, which are made for angles.
@@ -18,11 +17,12 @@ class Direction(Feature):
     gives_logs = False
 
     def describe(self, batch: Batch) -> Floats:
-        return self.of(_stacked(batch.inputs))
+        return self.of(stacked(batch.inputs, "vector"))
 
     def of(self, vectors: Floats) -> Floats:
         largest = np.abs(vectors).max(axis=1, keepdims=True)  # So that no square overflows.
-        return (vectors / np.maximum(largest, 1e-37))[:, None]
+        scaled: Floats = vectors / np.maximum(largest, 1e-37)
+        return scaled[:, None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Position(Feature):
     radius: float
 
     def describe(self, batch: Batch) -> Floats:
-        return self.of(_stacked(batch.inputs))
+        return self.of(stacked(batch.inputs, "vector"))
 
     def of(self, vectors: Floats) -> Floats:
         lifted = np.full((len(vectors), 1, len(self.centre) + 1), _HEIGHT, np.float32)
@@ -54,13 +54,5 @@ def views_of(examples: Floats) -> dict[str, Direction | Position]:
 
 
 def vector_menu(features: str, inputs: Sequence[Named]) -> Menu:
-    views = views_of(_stacked(inputs) if inputs else np.ones((1, 1)))
-    if features != "auto":
-        if f"vector:{features}" not in views:
-            raise InputError(f"features {features!r}: expected auto, direction or position.")
-        views = {f"vector:{features}": views[f"vector:{features}"]}
-    return Menu(dict(views), (next(iter(views)),))
-
-
-def _stacked(inputs: Sequence[Named]) -> Floats:
-    return np.array([prepared["vector"] for prepared in inputs], np.float32)
+    views = views_of(stacked(inputs, "vector") if inputs else np.ones((1, 1)))
+    return menu_of(features, dict(views), (next(iter(views)),))

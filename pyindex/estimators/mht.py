@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyindex.arrays import Floats, Ints, best_first, pick
+from pyindex.descriptors.feature import Menu
 from pyindex.descriptors.vectors import views_of
 from pyindex.estimators.base import VectorClassifier
 from pyindex.learning.embedding import Described
@@ -48,7 +49,7 @@ class MHTClassifier(VectorClassifier):
         views, some = views_of(points), subsample(labels, _CHOOSING, _CHOOSING // 8)
         offered = {name: Described(view.of(points[some]), False) for name, view in views.items()}
         self.choice_ = choose(
-            offered, labels[some], units[some], (next(iter(views)),), False, given
+            offered, labels[some], units[some], Menu(dict(views), tuple(views)[:1]), given
         )
         self.view_ = views[self.choice_.features[0]]
 

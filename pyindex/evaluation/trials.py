@@ -118,7 +118,7 @@ def _near_copies(
     vectors = fold.embed(sample.item for sample in held)
     alike = np.tril(vectors @ vectors.T > bar, -1)
     pairs = {
-        (outcomes[row].probe, outcomes[alike[row].argmax()].probe)
-        for row in np.flatnonzero(alike.any(1))
+        (outcomes[row].probe, outcomes[int(alike[row].argmax())].probe)
+        for row in np.flatnonzero(alike.any(1)).tolist()
     }
     return pairs | {(o.probe, o.answer.matches[0].sample) for o in outcomes if o.score > bar}

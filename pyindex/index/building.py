@@ -1,6 +1,7 @@
 """Making a new index."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from pyindex.errors import InputError, StorageError
 from pyindex.index import loading
@@ -35,7 +36,8 @@ def _resumes(scratch: Database, intake: Intake, options: Options) -> bool:
     with suppress(StorageError), scratch.reading() as txn:
         places = list(samples.corpus_ids(txn))
         same_corpus = intake.corpus is not None and places == [intake.corpus.location]
-        return same_corpus and txn.state.options == options.to_json()
+        begun = replace(Options.from_json(txn.state.options), layout=None)
+        return same_corpus and begun.to_json() == options.to_json()
     return False
 
 
@@ -46,6 +48,7 @@ def _fill(scratch: Database, intake: Intake, work: Work) -> None:
     for arrivals in intake.read(loading.known_contents(listed), work):
         with scratch.writing() as txn:
             enrolment = Enrolment(txn, intake.changes, corpus_id, listed)
+            loading.record_layout(txn, intake.layout)
             enrolment.write(Shipment(arrivals), None)
             enrolment.finish()
     with scratch.writing() as txn:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyindex.errors import ConflictError, NotFoundError
 from pyindex.index.results import StoredSample
-from pyindex.inputs.reader import blaming
+from pyindex.inputs.reader import Blame
 from pyindex.inputs.samples import clean_text, metadata_json
 from pyindex.store import identities, samples
 from pyindex.store.samples import SampleRow
@@ -78,7 +78,7 @@ def update(
         (id_,) = identities.obtain(txn, [clean_text(identity, "identity")]).values()
         new = new._replace(identity_id=id_)
     if metadata is not None:
-        with blaming(None, f"key {key!r}"):
+        with Blame(None, f"key {key!r}"):
             new = new._replace(metadata=metadata_json(metadata))
     samples.update(txn, [(old, new)])
     samples.tidy_after(txn, [old])

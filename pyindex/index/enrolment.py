@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pyindex.errors import BusyError, ConflictError
+from pyindex.index.arrivals import Arrival, Labels
 from pyindex.index.fitted import Fitted, describe_stored
-from pyindex.index.intake import Arrival, Labels
 from pyindex.index.results import Changes
 from pyindex.store import identities, models, samples
 from pyindex.store.codec import row_digest

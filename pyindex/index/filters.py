@@ -9,15 +9,19 @@ import numpy as np
 
 from pyindex.errors import InputError
 from pyindex.index.gallery import Gallery
-from pyindex.inputs.reader import blaming
+from pyindex.inputs.reader import Blame
 from pyindex.inputs.samples import clean_text, metadata_json
 from pyindex.store import identities, samples
 from pyindex.store.transaction import Transaction
 
 
-class Filters(TypedDict, total=False):
+class QueryOptions(TypedDict, total=False):
     """The keyword arguments that every query takes."""
 
+    false_accept_rate: float | None
+    """The share of strangers that may be named, in place of the index's own. 1 is a closed set."""
+    face: str | None
+    """With `features="face"`, "largest" picks one face from a photo with several."""
     where: Mapping[str, Any] | None
     """Metadata that a sample must have. A list stands for any of its values."""
     among: Iterable[str] | None
@@ -31,12 +35,12 @@ class Filter:
     excluding: frozenset[str] | None
 
     @classmethod
-    def of(cls, filters: Filters) -> "Filter | None":
-        if unknown := set(filters) - set(Filters.__annotations__):
+    def of(cls, filters: QueryOptions) -> "Filter | None":
+        if unknown := set(filters) - set(QueryOptions.__annotations__):
             raise InputError(f"{min(unknown)}: a query takes no such argument.")
-        if not any(value is not None for value in filters.values()):
+        if all(filters.get(name) is None for name in ("where", "among", "excluding")):
             return None
-        with blaming(None, "where"):
+        with Blame(None, "where"):
             where = metadata_json(filters.get("where"))
         return cls(where, _names(filters.get("among")), _names(filters.get("excluding")))
 

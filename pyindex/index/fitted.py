@@ -18,7 +18,7 @@ from pyindex.learning.model import Model
 from pyindex.learning.settings import Choice
 from pyindex.learning.subspaces import Subspace
 from pyindex.store import models
-from pyindex.store.codec import damaged, decode, encode
+from pyindex.store.codec import damaged, decode, decode_all, encode
 from pyindex.store.models import Embedded, ModelRows, NodeRow
 from pyindex.store.transaction import Transaction
 
@@ -58,6 +58,16 @@ class Fitted:
 
     def vectors(self, inputs: Sequence[Named]) -> Floats:
         return self.model.embedding(describe(self.features, inputs))
+
+    @property
+    def has_parts(self) -> bool:
+        return any(feature.has_parts for feature in self.features)
+
+    def parts(self, prepared: Named) -> Floats:
+        """One sample's parts, reduced by Lie-LPP, a packed log per row."""
+        pairs = zip(self.features, self.model.embedding.stages, strict=True)
+        feature, stage = next(pair for pair in pairs if pair[0].has_parts)
+        return stage.reduce(feature.parts(prepared))[:, 0]
 
     def embedded(self, descriptors: Sequence[Floats]) -> list[Embedded]:
         """What is stored for each sample. Plain vectors are not reduced, so not stored twice."""
@@ -125,7 +135,7 @@ def describe(features: Sequence[Feature], inputs: Sequence[Named]) -> list[Float
 
 
 def describe_stored(features: Sequence[Feature], blobs: Sequence[bytes]) -> list[Floats]:
-    return describe(features, [decode(blob) for blob in blobs])
+    return describe(features, decode_all(blobs))
 
 
 def blob_of(part: object) -> bytes:

@@ -55,8 +55,18 @@ class Gallery:
         prototypes, enrolled = _summarise(samples)
         return replace(self, samples=samples, prototypes=prototypes, enrolled=enrolled)
 
+    def threshold(self, rate: float, pool: int = 1) -> float:
+        if (rate, pool) not in self._thresholds:
+            self._thresholds[rate, pool] = self.fitted.calibration.threshold(
+                rate, *self._eligible(), pool
+            )
+        return self._thresholds[rate, pool]
+
     @cached_property
-    def eligible(self) -> tuple[float, float]:
+    def _thresholds(self) -> dict[tuple[float, int], float]:
+        return {}
+
+    def _eligible(self) -> tuple[float, float]:
         """How many identities a stranger could match: ones the model was fitted to, and others.
 
         Identities with more samples than they had at the fit give a stranger more chances.

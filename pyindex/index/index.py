@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, Self
 
 from pyindex.errors import InputError, NotFoundError, PyIndexError, StorageError
-from pyindex.index import building, checking, editing, loading, matching, refitting, summary
+from pyindex.index import building, checking, editing, loading, refitting, summary
 from pyindex.index.enrolment import Shipment
 from pyindex.index.intake import Intake, Source
 from pyindex.index.options import Options
@@ -19,6 +19,7 @@ from pyindex.index.queries import Queries
 from pyindex.index.replica import discard_cache
 from pyindex.index.results import Changes, CheckReport, Info, StoredSample
 from pyindex.index.work import Progress, Work
+from pyindex.inputs.networks.network import Network
 from pyindex.inputs.samples import Prepared, Sample
 from pyindex.learning.calibration import FEWEST_PAIRS
 from pyindex.store import erasure, identities, models, samples, staging
@@ -62,6 +63,11 @@ class Index(Queries):
     def name(self) -> str:
         """The database's path or URL, without any password."""
         return self._database.name
+
+    @property
+    def features(self) -> str:
+        """What it was asked to describe samples by: "auto", presets, or a network."""
+        return self._options().features
 
     def close(self) -> None:
         self._database.close()
@@ -107,7 +113,7 @@ class Index(Queries):
         self, source: Source, *, pattern: str | None = None, progress: Progress | None = None
     ) -> Iterator[Sample]:
         """Read a source as `add_many` would, and yield its samples as `export` would."""
-        intake = Intake.of(source, self._options().handling, pattern, skip_bad=False)
+        intake = Intake.of(source, self._options(), pattern)
         for number, arrival in enumerate(chain.from_iterable(intake.read({}, Work(progress)))):
             identity, group, metadata = arrival.labels
             key = arrival.key or arrival.file_name or f"sample-{number}"
@@ -117,15 +123,13 @@ class Index(Queries):
     def build_alike(self, source: Source, database: Place) -> "Index":
         """Build another index, with the options that this one was given."""
         options = self._options()
-        return _make(
-            Intake.of(source, options.handling, None, False), database, options, False, Work()
-        )
+        return _make(Intake.of(source, options), database, options, False, Work())
 
     def info(self) -> Info:
         """Sizes, settings, the accuracy to expect, and what needs attention."""
         with self._replica.reading() as (txn, snapshot):
             gallery, rate = snapshot.gallery, snapshot.options.false_accept_rate
-            bar = matching.threshold(gallery, rate) if gallery else None
+            bar = gallery.threshold(rate) if gallery else None
             return summary.summarise(txn, gallery.fitted if gallery else None, bar)
 
     def add(
@@ -135,9 +139,11 @@ class Index(Queries):
         key: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         group: str | None = None,
+        *,
+        face: str | None = None,
     ) -> str:
         """Enrol one sample, and return its key. Adding the same file again changes nothing."""
-        return self.add_many([Sample(item, identity, key, metadata, group)])[0]
+        return self.add_many([Sample(item, identity, key, metadata, group)], face=face)[0]
 
     def add_many(
         self,
@@ -145,10 +151,11 @@ class Index(Queries):
         *,
         pattern: str | None = None,
         skip_bad: bool = False,
+        face: str | None = None,
         progress: Progress | None = None,
     ) -> list[str]:
         """Enrol Samples, a folder or a manifest in one transaction, and return their keys."""
-        intake = Intake.of(source, self._options().handling, pattern, skip_bad)
+        intake = Intake.of(source, self._options(face), pattern, skip_bad)
         return self._load(intake, Work(progress))
 
     def sync(
@@ -158,6 +165,7 @@ class Index(Queries):
         dry_run: bool = False,
         pattern: str | None = None,
         skip_bad: bool = False,
+        face: str | None = None,
         progress: Progress | None = None,
         before_removing: Callable[[list[str], int], None] | None = None,
     ) -> Changes:
@@ -165,7 +173,7 @@ class Index(Queries):
 
         `before_removing` gets the keys about to go and the corpus's size, and may raise to stop.
         """
-        intake = Intake.of(source, self._options().handling, pattern, skip_bad)
+        intake = Intake.of(source, self._options(face), pattern, skip_bad)
         if not intake.corpus:
             raise InputError("source: sync needs a folder or a manifest, not a list.")
         if before_removing and not dry_run:
@@ -230,8 +238,13 @@ class Index(Queries):
 
         They are stored, so that every refit uses them. An empty list deletes them.
         """
-        reader = self._options().handling.reader
-        prepared = [encode(reader.read(item, f"stranger {i}")) for i, item in enumerate(strangers)]
+        options = self._options()
+        prepared = [
+            encode(arrays)
+            for arrays in options.handling.reader.prepare_all(
+                list(strangers), "stranger", 0, options.layout
+            )
+        ]
         if 0 < len(prepared) < FEWEST_PAIRS:
             raise InputError(
                 f"strangers: {len(prepared)} are too few. Give {FEWEST_PAIRS} or more."
@@ -254,9 +267,9 @@ class Index(Queries):
 
     copy = backup
 
-    def _options(self) -> Options:
+    def _options(self, face: str | None = None) -> Options:
         with self._database.reading() as txn:
-            return Options.from_json(txn.state.options)
+            return Options.from_json(txn.state.options).reading_by(self._network, face)
 
     @contextmanager
     def _writing(self, work: Work | None = None) -> Iterator[Transaction]:
@@ -269,6 +282,8 @@ class Index(Queries):
                 models.activate(txn, None)
                 models.drop_unused(txn, after=0, limit=1)
                 txn.state.changes_since_fit = 0
+                options = replace(Options.from_json(txn.state.options), layout=None)
+                txn.state.options = options.to_json()
             if txn.removed_something:  # Before the commit too, in case nothing runs after it.
                 discard_cache(self._database.location)
         if txn.removed_something:
@@ -308,22 +323,18 @@ class Index(Queries):
             _log.warning("%s: %s", self._database.name, summary.refit_note(state))
 
 
-def open(database: Place) -> Index:
-    """Open the index in a SQLite file, or at a SQLAlchemy URL. A wrong path creates nothing."""
-    opened = Database.open(Location.of(database))
-    try:
-        with opened.reading() as txn:
-            if not txn.state.ready:
-                raise StorageError(f"{opened.name}: its build did not finish. Run the build again.")
-    except BaseException:
-        opened.close()
-        raise
-    return Index(opened)
+def open(database: Place, *, features: Any = None, weights: Any = None) -> Index:
+    """Open the index in a SQLite file, or at a SQLAlchemy URL. A wrong path creates nothing.
+
+    An index with a pretrained network is given it again as `features` if it is a callable or has
+    moved, and dlib's `weights` if they have.
+    """
+    return _open(database, Network.named("face" if weights else features, weights))
 
 
 def create(database: Place, *, overwrite: bool = False, **options: Any) -> Index:
     """Make an empty index. It takes the options of `build`."""
-    return _make(None, database, Options().updated(options), overwrite, Work())
+    return _make(None, database, Options.new(options), overwrite, Work())
 
 
 def build(
@@ -339,12 +350,12 @@ def build(
 ) -> Index:
     """Index a folder with a subfolder per identity, a manifest, or an iterable of Samples.
 
-    The options are `kind`, `features`, `false_accept_rate`, `auto_refit`, and the settings that are
-    otherwise chosen on held-out samples: `mirror`, `colour`, `keep`, `shrinkage`, `dimension`,
+    The options are `kind`, `features`, `weights`, `face`, `false_accept_rate`, `auto_refit`, and the
+    settings that are otherwise chosen on held-out samples: `mirror`, `colour`, `keep`, `shrinkage`, `dimension`,
     `scoring` and `height`.
     """
-    checked = Options().updated(options)
-    intake = Intake.of(source, checked.handling, pattern, skip_bad)
+    checked = Options.new(options)
+    intake = Intake.of(source, checked, pattern, skip_bad)
     return _make(intake, database, checked, overwrite, Work(progress, executor))
 
 
@@ -352,7 +363,21 @@ def _make(
     intake: Intake | None, place: Place, options: Options, overwrite: bool, work: Work
 ) -> Index:
     building.build(intake, Location.of(place), options, overwrite, work)
-    index = open(place)
+    index = _open(place, options.network)
     index.built = intake.changes if intake else None
     index._replica.current()  # Replaces the cache of an overwritten index.
     return index
+
+
+def _open(place: Place, network: Network | None) -> Index:
+    database = Database.open(Location.of(place))
+    try:
+        with database.reading() as txn:
+            if not txn.state.ready:
+                raise StorageError(f"{txn.name}: its build did not finish. Run the build again.")
+            if network and not Options.from_json(txn.state.options).network:
+                raise InputError(f"features: {txn.name} was built without a network.")
+    except BaseException:
+        database.close()
+        raise
+    return Index(database, network)

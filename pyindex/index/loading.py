@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pyindex.errors import InputError
 from pyindex.index.enrolment import Enrolment, Shipment, listed_path
 from pyindex.index.fitted import Fitted
 from pyindex.index.intake import Intake
+from pyindex.index.options import Options
 from pyindex.inputs.contents import content_hash
 from pyindex.inputs.corpus import Corpus
+from pyindex.inputs.reader import Blame, Layout
 from pyindex.inputs.samples import Sample, normalised
 from pyindex.store import samples
 from pyindex.store.samples import SampleRow
@@ -28,6 +31,15 @@ def known_contents(listed: dict[str, SampleRow]) -> dict[str, int]:
 
 def register(txn: Transaction, corpus: Corpus | None) -> int | None:
     return samples.place_corpus(txn, _corpus_id(txn, corpus), corpus.location) if corpus else None
+
+
+def record_layout(txn: Transaction, layout: Layout | None) -> None:
+    options = Options.from_json(txn.state.options)
+    if layout:
+        with Blame(None, "the source"):
+            txn.state.options = replace(
+                options, layout=(options.layout or layout).joined(layout)
+            ).to_json()
 
 
 def vanished(intake: Intake, listed: dict[str, SampleRow]) -> list[SampleRow]:
@@ -53,6 +65,7 @@ def write_all(
     """Write a whole source, and with `prune` remove what its corpus has lost. Returns the keys."""
     listed = listed_samples(txn, intake.corpus)
     enrolment = Enrolment(txn, intake.changes, register(txn, intake.corpus), listed)
+    record_layout(txn, intake.layout)
     # Before the additions, so that a file which takes a vanished one's key gets that key.
     gone = vanished(intake, listed) if prune else []
     enrolment.remove(gone)

@@ -6,7 +6,6 @@ import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, best_first, pick
 from pyindex.index.gallery import Gallery
-from pyindex.index.results import Answer, Match, Verification
 from pyindex.learning.mht import RERANKED
 
 
@@ -17,6 +16,14 @@ class Ranked(NamedTuple):
     scores: Floats
     rows: Ints
     local: Bools
+
+    def reordered(self, order: Ints) -> "Ranked":
+        """Scores stay on the root's scale, which is calibrated, but never rise with rank."""
+        scores = np.minimum.accumulate(pick(self.scores, order), axis=1)
+        return Ranked(pick(self.labels, order), scores, pick(self.rows, order), self.local)
+
+    def cut(self, k: int) -> "Ranked":
+        return Ranked(self.labels[:, :k], self.scores[:, :k], self.rows[:, :k], self.local)
 
 
 def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
@@ -34,45 +41,7 @@ def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
             probes, gallery.enrolled, pick(labels, order), pick(scores, order), scoring
         )
         order, local = pick(order, reordered), nodes != len(mht.nodes) - 1
-    order = order[:, :k]
-    # Scores stay on the root's scale, which is calibrated, and never rise with rank.
-    falling = np.minimum.accumulate(pick(scores, order), axis=1)
-    return Ranked(pick(labels, order), falling, pick(rows, order), local)
-
-
-def threshold(gallery: Gallery, rate: float, pool: int = 1) -> float:
-    return gallery.fitted.calibration.threshold(rate, *gallery.eligible, pool)
-
-
-def answers(gallery: Gallery, probes: Floats, k: int, bar: float) -> list[Answer]:
-    ranked = rank(gallery, probes, k)
-    return [
-        Answer(
-            found[0].identity if found and found[0].score >= bar else None,
-            found,
-            bar,
-            gallery.fitted.id,
-            local,
-        )
-        for found, local in zip(
-            _matches(gallery, ranked.labels, ranked.scores, ranked.rows),
-            ranked.local.tolist(),
-            strict=True,
-        )
-    ]
-
-
-def nearest_samples(gallery: Gallery, probe: Floats, k: int) -> list[Match]:
-    scores, rows = gallery.samples.nearest(probe, k)
-    return _matches(gallery, gallery.samples.labels[rows], scores, rows)[0]
-
-
-def verify(gallery: Gallery, probe: Floats, label: int, rate: float) -> Verification:
-    fitted = gallery.fitted
-    scores, rows = gallery.enrolled.score(probe, np.array([[label]]), fitted.model.choice.scoring)
-    share, score = float(fitted.census.fitted_share(np.array(label))), float(scores[0, 0])
-    bar = fitted.calibration.threshold(rate, share, 1 - share)
-    return Verification(score >= bar, score, bar, gallery.keys.take(rows[0])[0], fitted.id)
+    return Ranked(labels, scores, rows, local).reordered(order[:, :k])
 
 
 def _by_samples(gallery: Gallery, probes: Floats, wanted: int, fill: bool) -> Ints:
@@ -97,9 +66,3 @@ def _distinct(labels: Ints) -> Ints:
     rows, columns = np.nonzero(ordered[:, 1:] == ordered[:, :-1])
     unique[rows, order[rows, columns + 1]] = -1
     return unique
-
-
-def _matches(gallery: Gallery, labels: Ints, scores: Floats, rows: Ints) -> list[list[Match]]:
-    names, keys = gallery.names.take(labels.ravel()), gallery.keys.take(rows.ravel())
-    flat, width = list(map(Match, names, scores.ravel().tolist(), keys)), labels.shape[1]
-    return [flat[i * width : (i + 1) * width] for i in range(len(labels))]

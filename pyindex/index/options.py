@@ -7,8 +7,13 @@ from numbers import Real
 from typing import Any
 
 from pyindex.errors import InputError
-from pyindex.kinds import Kind, kind_named
+from pyindex.inputs.networks.network import Network
+from pyindex.inputs.reader import Layout
+from pyindex.kinds import Kind, kind_named, network_kind
 from pyindex.learning.settings import Settings
+
+_OURS = {"kind", "features", "false_accept_rate", "auto_refit", "face"}
+_SETTINGS = {field.name for field in fields(Settings)}
 
 
 @dataclass(frozen=True)
@@ -17,36 +22,72 @@ class Options:
     features: str = "auto"
     false_accept_rate: float = 0.01
     auto_refit: bool = True
+    face: str | None = None
     settings: Settings = field(default_factory=Settings)
+    network: Network | None = None
+    layout: Layout | None = None
+    """Set by the first sample."""
+
+    @classmethod
+    def new(cls, given: dict[str, Any]) -> "Options":
+        given = dict(given)
+        network = Network.named(given.get("features"), given.pop("weights", None))
+        if network is None:
+            return cls().updated(given)
+        if given.get("kind", "image") != "image":
+            raise InputError(f"features {network.name!r}: a network reads the kind image alone.")
+        options = cls(features=network.name, network=network).updated(
+            given | {"features": network.name}
+        )
+        return replace(options, network=network.fingerprinted())
 
     @cached_property
     def handling(self) -> Kind:
-        return kind_named(self.kind)
+        return (
+            network_kind(self.network.reader(self.face)) if self.network else kind_named(self.kind)
+        )
 
     def updated(self, changes: dict[str, Any]) -> "Options":
         """With some options, or some fields of `Settings`, changed and checked."""
-        of_settings = {field.name for field in fields(Settings)}
-        ours = {field.name for field in fields(self)} - {"settings"}
-        if unknown := set(changes) - ours - of_settings:
-            known = ", ".join(sorted(ours | of_settings))
+        if unknown := set(changes) - _OURS - _SETTINGS:
+            known = ", ".join(sorted(_OURS | _SETTINGS))
             raise InputError(f"{min(unknown)}: there is no such option. There are {known}.")
         options = replace(
             self,
-            **{name: changes[name] for name in ours & set(changes)},
-            settings=replace(self.settings, **{n: changes[n] for n in of_settings & set(changes)}),
+            **{name: changes[name] for name in _OURS & set(changes)},
+            settings=replace(self.settings, **{n: changes[n] for n in _SETTINGS & set(changes)}),
         )
+        if options.features != self.features and (self.network or Network.named(options.features)):
+            raise InputError("features: a network needs the original images. Build a new index.")
+        if options.face not in (None, "largest"):
+            raise InputError(f'face={options.face!r}: expected "largest" or None.')
         check_rate(options.false_accept_rate)
         options.handling.menu(str(options.features), [], options.settings)
         return options
 
+    def reading_by(self, network: Network | None, face: str | None) -> "Options":
+        """For one call: with the network where the caller has it, and the caller's choice of face."""
+        options = self
+        if network and self.network:
+            options = replace(self, network=replace(network, fingerprint=self.network.fingerprint))
+        return options.updated({"face": face}) if face else options
+
     def to_json(self) -> str:
-        return json.dumps(asdict(self), default=lambda number: number.item())
+        network = self.network and replace(self.network, function=None)
+        return json.dumps(asdict(replace(self, network=network)), default=lambda n: n.item())
 
     @staticmethod
     @lru_cache(16)
     def from_json(text: str) -> "Options":
         values = json.loads(text)
-        return Options(**values | {"settings": Settings(**values["settings"])})
+        values["settings"] = Settings(**values["settings"])
+        if network := values["network"]:
+            values["network"] = Network(
+                network["name"], network["weights"], tuple(network["fingerprint"])
+            )
+        if layout := values["layout"]:
+            values["layout"] = Layout(layout[0], layout[1], tuple(layout[2]))
+        return Options(**values)
 
 
 def check_rate(rate: float) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from numpy.typing import NDArray
 from PIL import Image
 
 
@@ -25,6 +26,21 @@ class Answer:
     """The version of the model that answered. An empty index has none, and no threshold."""
     local: bool = False
     """Whether a node of the MHT below the root ordered the matches."""
+    box: tuple[int, int, int, int] | None = None
+    """From `identify_faces`: the face's left, top, right and bottom in the upright photo."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Arrays with a row per probe, and but for `accepted` a column per match, best first."""
+
+    identities: NDArray[Any]
+    scores: NDArray[Any]
+    samples: NDArray[Any]
+    accepted: NDArray[Any]
+    """Whether the best match passed the threshold."""
+    threshold: float | None
+    model: int | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyindex.arrays import Bytes, Ints
 
@@ -25,6 +26,10 @@ class Texts:
 
     def updated(self, texts: Mapping[int, str]) -> Self:
         return replace(self, later={**self.later, **texts}) if texts else self
+
+    def array(self, positions: Ints) -> NDArray[Any]:
+        distinct, where = np.unique(positions, return_inverse=True)
+        return np.array(self.take(distinct), "T")[where].reshape(positions.shape)
 
     def take(self, positions: Ints) -> list[str]:
         data, later = self.data.data, self.later

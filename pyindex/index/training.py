@@ -20,7 +20,8 @@ from pyindex.store import samples
 from pyindex.store.codec import decode, row_digest
 from pyindex.store.transaction import Transaction, Transactions
 
-_CHOOSING = 800  # Samples.
+_NOISE_SEED = 0xDEC0751  # Not one that made-up data are likely to have been drawn from.
+_FEWEST_FITTED = 800
 _MOST_FITTED = 100_000
 _FITTING_BUDGET = 1e11  # Multiply-adds for one scatter matrix.
 _FITTING_NUMBERS = 4e7  # In all the descriptors; a fit holds several copies.
@@ -67,13 +68,13 @@ class Trainer:
     ) -> tuple[Fitted, Ints, list[Floats]]:
         """The model, with the ids and descriptors of the samples that it was fitted to."""
         kind, given = self.options.handling, self.options.settings
-        some = everyone[subsample(everyone.labels, _CHOOSING, _CHOOSING // 8)]
+        some = everyone[subsample(everyone.labels, kind.choosing, kind.choosing // 8)]
         examples = self._inputs(some.ids)
         menu = kind.menu(self.options.features, examples, given)
         some, tried = self.describe(list(menu.features.values()), some)
         self.work.report("choosing settings")
         offered = dict(zip(menu.features, tried, strict=True))
-        choice = choose(offered, some.labels, some.groups, menu.prior, menu.whole, given)
+        choice = choose(offered, some.labels, some.groups, menu, given)
 
         features = tuple(menu.features[name] for name in choice.features)
         described = [offered[name] for name in choice.features]
@@ -84,7 +85,7 @@ class Trainer:
             some, described = self.describe(features, some)
 
         self.work.report("fitting the model")
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(_NOISE_SEED)
         noise = [kind.reader.noise(examples[i % len(examples)], random) for i in range(DECOYS)]
         decoys = _tagged(features, describe(features, noise))
         model = Model.fit(described, decoys, some.labels, some.groups, choice, given.height)
@@ -134,4 +135,4 @@ def _tagged(features: Sequence[Feature], values: Sequence[Floats]) -> list[Descr
 
 def _fitting_limit(width: int) -> int:
     affordable = max((_FITTING_BUDGET / width) ** 0.5, _FITTING_BUDGET / width**2)
-    return max(_CHOOSING, int(min(affordable, _FITTING_NUMBERS / width, _MOST_FITTED)))
+    return max(_FEWEST_FITTED, int(min(affordable, _FITTING_NUMBERS / width, _MOST_FITTED)))

@@ -4,9 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import TypeAlias, TypeVar
+from itertools import chain, count, islice
+from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
+from pyindex.inputs.samples import Samples
 from pyindex.parallel import thread_count, workers
 
 T = TypeVar("T")
@@ -23,6 +26,13 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def numbered_batches(items: Iterable[Any], size: int) -> Iterator[tuple[int, Any]]:
+    """Batches with their first item's position. Arrays and `Samples` are sliced, not taken apart."""
+    if isinstance(items, np.ndarray | Samples):
+        return ((first, items[first : first + size]) for first in range(0, len(items), size))
+    return zip(count(0, size), batched(items, size), strict=False)
 
 
 @dataclass(frozen=True)
@@ -43,8 +53,8 @@ class Work:
         elif len(first) < 2 or thread_count() < 2:
             yield from map(function, chain(first, batches))
         else:
-            with workers(count := min(thread_count(), _MOST_THREADS)) as pool:
-                yield from _in_order(pool, function, chain(first, batches), count + 1)
+            with workers(threads := min(thread_count(), _MOST_THREADS)) as pool:
+                yield from _in_order(pool, function, chain(first, batches), threads + 1)
 
 
 def _in_order(

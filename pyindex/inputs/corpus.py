@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyindex.errors import InputError
 from pyindex.inputs.manifest import read_manifest
-from pyindex.inputs.reader import Reader, blaming
+from pyindex.inputs.reader import Blame, Reader
 from pyindex.inputs.samples import Sample
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # They hold resource forks and thumbnails.
@@ -28,7 +28,7 @@ def list_corpus(source: str | os.PathLike[str], reader: Reader, pattern: str | N
     """List a manifest, or a folder with a subfolder per identity or with names to match."""
     root = Path(source)
     corpus = Corpus(str(root.resolve()))
-    with blaming(root, "source"):
+    with Blame(root, "source"):
         if root.is_dir():
             _list_folder(root, reader, _compiled(pattern), corpus)
         else:
@@ -51,9 +51,12 @@ def _compiled(pattern: str | None) -> re.Pattern[str] | None:
 def _list_folder(
     root: Path, reader: Reader, pattern: re.Pattern[str] | None, corpus: Corpus
 ) -> None:
-    for path, parts in _walk(root, (), frozenset(), corpus):
+    def is_sample(folder: Path, depth: int) -> bool:
+        return reader.takes_folders and depth > (pattern is None) and reader.claims(folder)
+
+    for path, parts in _walk(root, (), frozenset(), corpus, is_sample):
         try:
-            with blaming(path, "file"):
+            with Blame(path, "file"):
                 if reader.claims(path):
                     identity, group = _matched(parts, pattern) if pattern else _by_folder(parts)
                     corpus.samples.append(Sample(path, identity, "/".join(parts), group=group))
@@ -64,9 +67,13 @@ def _list_folder(
 
 
 def _walk(
-    folder: Path, parts: tuple[str, ...], above: frozenset[Path], corpus: Corpus
+    folder: Path,
+    parts: tuple[str, ...],
+    above: frozenset[Path],
+    corpus: Corpus,
+    is_sample: Callable[[Path, int], bool],
 ) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Every visible file, in order and through symbolic links, with its path from the root."""
+    """Every visible file, and folder that `is_sample`, in order and through symbolic links."""
     real = folder.resolve()
     if real in above:
         return
@@ -74,14 +81,14 @@ def _walk(
         path, below = folder / entry.name, (*parts, entry.name)
         if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
             corpus.ignored.append(str(path))
-        elif entry.is_dir():
-            yield from _walk(path, below, above | {real}, corpus)
-        elif entry.is_file():
-            yield path, below
-        elif path.exists():
-            corpus.ignored.append(str(path))
-        else:
+        elif entry.is_symlink() and not path.exists():
             corpus.problems["/".join(below)] = f"{path}: the link leads nowhere."
+        elif entry.is_file() or (entry.is_dir() and is_sample(path, len(below))):
+            yield path, below
+        elif entry.is_dir():
+            yield from _walk(path, below, above | {real}, corpus, is_sample)
+        else:
+            corpus.ignored.append(str(path))
 
 
 def _by_folder(parts: tuple[str, ...]) -> tuple[str, str | None]:

@@ -3,17 +3,19 @@
 import io
 import math
 import os
+import re
 import struct
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from pyindex.arrays import Bytes, Named, finite_array
-from pyindex.errors import InputError
+from pyindex.errors import InputError, MissingExtraError
 from pyindex.inputs.reader import Reader
 from pyindex.inputs.samples import uncropped
 from pyindex.kernels import native
@@ -28,6 +30,7 @@ _SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".pgm", ".ppm", ".pbm", ".pnm"),
     *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".heic", ".heif"),
 }
+_HEIF = re.compile(b"....ftyp(he|mif1|msf1)", re.DOTALL)
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 
@@ -52,15 +55,22 @@ def thumbnail(picture: Named) -> Image.Image:
 
 
 def upright_pixels(item: Any, enough: int) -> Bytes:
-    """Grey or RGB pixels, oriented and cropped, and shrunk while a side of `enough` remains."""
+    """Grey or RGB pixels, shrunk by a whole factor while a side of `enough` remains."""
+    image = upright_image(item, enough)
+    if (factor := max(image.size) // enough) > 1:
+        image = image.reduce(factor)
+    return np.asarray(image)
+
+
+def upright_image(item: Any, enough: int | None = None) -> Image.Image:
+    """Oriented, cropped, and in mode L or RGB. A JPEG may be decoded at a side of just `enough`."""
     source, box = uncropped(item)
     if isinstance(source, str | os.PathLike):
         with Path(source).open("rb") as file:
-            return _decode(_open(file), box, enough, ours=True)
+            return _decode(_open(file), box, enough)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _decode(_open(io.BytesIO(source)), box, enough, ours=True)
-    image = source if isinstance(source, Image.Image) else _from_array(source)
-    return _decode(image, box, enough, ours=False)
+        return _decode(_open(io.BytesIO(source)), box, enough)
+    return _decode(source if isinstance(source, Image.Image) else _from_array(source), box, None)
 
 
 def is_image(path: Path) -> bool:
@@ -91,10 +101,14 @@ class _NotAnImageError(InputError):
     pass
 
 
-def _open(file: io.BufferedIOBase) -> Image.Image:
+def _open(file: BinaryIO, formats: tuple[str, ...] = _FORMATS) -> Image.Image:
     try:
-        return Image.open(file, formats=_FORMATS)  # type: ignore[arg-type]
+        return Image.open(file, formats=formats)
     except UnidentifiedImageError:
+        file.seek(0)
+        if formats == _FORMATS and _HEIF.match(file.read(12)):
+            _register_heif()
+            return _open(file, ("HEIF",))
         raise _NotAnImageError("it is not an image in a format that can be read.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_large() from None
@@ -102,10 +116,19 @@ def _open(file: io.BufferedIOBase) -> Image.Image:
         raise _damaged(error) from None
 
 
-def _decode(image: Image.Image, box: Sequence[float] | None, enough: int, ours: bool) -> Bytes:
+@cache
+def _register_heif() -> None:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise MissingExtraError.of("HEIC", "heic") from None
+    pillow_heif.register_heif_opener()
+
+
+def _decode(image: Image.Image, box: Sequence[float] | None, enough: int | None) -> Image.Image:
     _check_size(*image.size)
     try:
-        if ours and box is None and min(image.size) >= 2 * enough:
+        if enough and box is None and min(image.size) >= 2 * enough:
             image.draft(None, (enough, enough))
         image.load()
         if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
@@ -115,11 +138,7 @@ def _decode(image: Image.Image, box: Sequence[float] | None, enough: int, ours: 
         raise
     except _DECODING_ERRORS as error:
         raise _damaged(error) from None
-    if box is not None:
-        image = image.crop(_inside(box, image.size))
-    if (factor := max(image.size) // enough) > 1:
-        image = image.reduce(factor)
-    return np.asarray(image)
+    return image if box is None else image.crop(_inside(box, image.size))
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

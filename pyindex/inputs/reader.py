@@ -1,44 +1,101 @@
 """What the rest of the package needs to know about one kind of input."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyindex.arrays import Named
 from pyindex.errors import InputError
 from pyindex.inputs.samples import Prepared, path_of
 
 
+class Layout(NamedTuple):
+    """What all the samples of one index must have in common."""
+
+    size: int
+    unit: str
+    names: tuple[str, ...] = ()
+
+    def joined(self, other: "Layout") -> "Layout":
+        """This layout, with the other's names if it has none. Raises if the two disagree."""
+        if other.size != self.size:
+            raise InputError(
+                f"it has {other.size} {self.unit}, and the index's samples have {self.size}."
+            )
+        for position, (ours, theirs) in enumerate(zip(self.names, other.names, strict=False), 1):
+            if ours.casefold() != theirs.casefold():
+                raise InputError(
+                    f"its channel {position} is {theirs!r}, and the index's is {ours!r}."
+                )
+        return self if self.names else other
+
+
+def _no_layout(_prepared: Named) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Reader:
+    """It is sent to other processes, so none of its functions is a lambda."""
+
     convert: Callable[[Any], Named]
     """Turns an item into its prepared input, or raises an InputError that gives the cause."""
-
     claims: Callable[[Path], bool]
-    """Whether a file found in a corpus is meant as a sample, damaged or not."""
-
+    """Whether a file or folder found in a corpus is meant as a sample, damaged or not."""
     noise: Callable[[Named, np.random.Generator], Named]
     """A prepared input of pure noise, in the shape of a real one."""
+    layout: Callable[[Named], Layout | None] = _no_layout
+    convert_rows: Callable[[NDArray[Any]], Sequence[Named]] | None = None
+    """Converts an array with an item per row, all at once."""
+    takes_folders: bool = False
 
-    def prepare(self, item: Any) -> Named:
-        return item.arrays if isinstance(item, Prepared) else self.convert(item)
+    def prepare(self, item: Any, name: str, layout: Layout | None) -> Named:
+        """Errors start with the item's path, or with `name` if it has none."""
+        with Blame(item, name):
+            prepared = item.arrays if isinstance(item, Prepared) else self.convert(item)
+            if layout and (found := self.layout(prepared)):
+                layout.joined(found)
+            return prepared
 
-    def read(self, item: Any, name: str) -> Named:
-        """Prepare an item. Errors start with its path, or with `name` if it has none."""
-        with blaming(item, name):
-            return self.prepare(item)
+    def prepare_rows(self, items: Sequence[Any], layout: Layout | None) -> Sequence[Named] | None:
+        """None if the items must go one by one, as they must for an error to name one."""
+        if self.convert_rows and isinstance(items, np.ndarray):
+            with suppress(InputError):
+                rows = self.convert_rows(items)
+                self.prepare(Prepared(rows[0]), "", layout)
+                return rows
+        return None
+
+    def prepare_all(
+        self, items: Sequence[Any], what: str, first: int, layout: Layout | None
+    ) -> Sequence[Named]:
+        return self.prepare_rows(items, layout) or [
+            self.prepare(item, f"{what} {number}", layout)
+            for number, item in enumerate(items, first)
+        ]
 
 
-@contextmanager
-def blaming(item: Any, name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path_of(item) or name}: {error}") from None
-    except OSError as error:
-        culprit = error.filename or path_of(item) or name
-        raise InputError(f"{culprit}: cannot be read ({error.strerror or error}).") from None
+class Blame:
+    """A block whose errors are made to start with an item's path, or else with `name`."""
+
+    def __init__(self, item: Any, name: str) -> None:
+        self._item, self._name = item, name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{path_of(self._item) or self._name}: {error}") from None
+        if isinstance(error, OSError):
+            culprit = error.filename or path_of(self._item) or self._name
+            raise InputError(f"{culprit}: cannot be read ({error.strerror or error}).") from None
+
+
+def has_suffix(suffixes: Collection[str], path: Path) -> bool:
+    return path.suffix.lower() in suffixes

@@ -4,9 +4,11 @@ import json
 import numbers
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from pyindex.arrays import Named
 from pyindex.errors import InputError
@@ -23,6 +25,55 @@ class Sample:
     key: str | None = None
     metadata: Mapping[str, Any] | None = None
     group: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Sequence[Sample]):
+    """Samples as columns, such as an array of vectors and an array of their labels."""
+
+    items: Any
+    identities: Any
+    keys: Any = None
+    groups: Any = None
+
+    def __post_init__(self) -> None:
+        for name, column in vars(self).items():
+            if column is not None:
+                if (
+                    isinstance(column, str)
+                    or not isinstance(column, Sized)
+                    or len(column) != len(self.items)
+                ):
+                    raise InputError(
+                        f"{name}: expected a list or array with an entry for each item."
+                    )
+                # A data frame's columns are indexed by label, not by position.
+                object.__setattr__(
+                    self, name, np.asarray(column) if hasattr(column, "__array__") else column
+                )
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, position: Any) -> Any:
+        items, identities, keys, groups = (
+            c if c is None else c[position] for c in vars(self).values()
+        )
+        if isinstance(position, slice):
+            return Samples(items, identities, keys, groups)
+        return Sample(items, self.identities[position], keys, group=groups)
+
+    def columns(self) -> Iterator[tuple[Any, Any, Any]]:
+        """Each sample's identity, key and group."""
+        a, b, c = (
+            [None] * len(self)
+            if column is None
+            else column.tolist()
+            if isinstance(column, np.ndarray)
+            else column
+            for column in (self.identities, self.keys, self.groups)
+        )
+        return zip(a, b, c, strict=True)
 
 
 @dataclass(frozen=True, slots=True)

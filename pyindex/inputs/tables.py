@@ -2,11 +2,19 @@
 
 import csv
 import io
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
+from pyindex.arrays import Floats
 from pyindex.errors import InputError
 
 DELIMITERS = ",;\t"
+# Columns that count the rows, and are no signal. pandas leaves its index unnamed.
+_CLOCK = re.compile(r"((time|timestamp|frame|index)( ?[(\[].*|_m?s)?)?", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -17,10 +25,59 @@ def read_text(path: Path) -> str:
 
 
 def split_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, each with its line number, and their cells stripped."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    """The rows that are not empty, each with its line number, without spaces or last empty cells."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} is not CSV ({error}).") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
+    for _, cells in rows:
+        while cells and not cells[-1]:
+            cells.pop()
+    return [(line, cells) for line, cells in rows if cells]
+
+
+def read_numbers(path: Path, check_size: Callable[[int, int], None]) -> tuple[Floats, list[str]]:
+    """A table of numbers and its column names, if a header has them. Titles may stand above."""
+    text = read_text(path).rstrip(DELIMITERS + " \n")
+    last_line = text.rpartition("\n")[2]
+    # With semicolons or tabs between the cells, a comma is a decimal point.
+    delimiter = next((mark for mark in ";\t" if mark in last_line), ",")
+    check_size(text.count("\n") + 1, last_line.count(delimiter) + 1)
+    rows = split_rows(text, delimiter)
+    first = next(
+        (i for i, (_, cells) in enumerate(rows) if _is_data(cells, delimiter, len(rows[-1][1]))),
+        None,
+    )
+    if first is None:
+        raise InputError("it has no row of numbers.")
+    width = len(rows[first][1])
+    names = rows[first - 1][1] if first and len(rows[first - 1][1]) == width else []
+    values = np.empty((len(rows) - first, width))
+    for out, (line, cells) in zip(values, rows[first:], strict=True):
+        try:
+            if len(cells) != width:
+                raise ValueError(
+                    f"it has {len(cells)} cells, and line {rows[first][0]} has {width}"
+                )
+            out[:] = [_number(cell, delimiter) for cell in cells]
+        except ValueError as error:
+            raise InputError(f"line {line}: {error}.") from None
+    signals = [i for i in range(width) if not names or not _CLOCK.fullmatch(names[i])]
+    return values[:, signals], [names[i] for i in signals] if names else []
+
+
+def _number(cell: str, delimiter: str) -> float:
+    return float(cell if delimiter == "," else cell.replace(",", "."))
+
+
+def _is_data(cells: list[str], delimiter: str, width: int) -> bool:
+    """A first row with a gap or a typo in it is an error, not a header."""
+    numbers = 0
+    for cell in cells:
+        with suppress(ValueError):
+            _number(cell, delimiter)
+            numbers += 1
+    # pandas heads unnamed columns 0, 1, 2...
+    counting = len(cells) > 2 and [cell for cell in cells if cell] == list(map(str, range(numbers)))
+    return (numbers == len(cells) or 2 * numbers >= len(cells) >= width) and not counting

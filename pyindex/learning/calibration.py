@@ -1,8 +1,9 @@
 """The score that a match must pass, from how strangers score against one identity."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,10 +12,12 @@ from pyindex.arrays import Floats, Ints
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.subspaces import on_sphere
+from pyindex.parallel import side_by_side
 
 POOLS = (1, 2, 4, 8)  # The numbers of probes of one subject that are calibrated.
 FEWEST_PAIRS = 20
 _TWIN = 1 - 1e-5  # A score this high is one input under two names, not a stranger's.
+_CAUTION = 5
 _MOST_STRANGERS = 2000
 _STRANGERS_AT_ONCE = 256
 # Scores are handled as Fisher's z, the artanh, which has no ceiling for a tail to run into.
@@ -26,18 +29,23 @@ def _fisher(scores: Floats) -> Floats:
     return z
 
 
-def exceedance(scores: Floats, strangers: int) -> Floats:
+def exceedance(scores: Floats, strangers: int, couples: Ints | None = None) -> Floats:
     """For each score of the grid, the share of (stranger, identity) pairs that pass it.
 
     The rates that matter rest on a handful of pairs or on none, so the highest scores are
-    replaced by the exponential tail that fits them.
+    replaced by the exponential tail that fits them. `couples` numbers the two identities behind
+    each score: a tail that comes from few couples is less sure, and is lengthened.
     """
-    ordered = _fisher(np.sort(scores[scores < _TWIN]))
+    usable = scores < _TWIN
+    ordered = _fisher(np.sort(scores[usable]))
     if len(ordered) < 2:
         return np.ones(len(_GRID), np.float32)
     top = min(max(30, strangers), 100, len(ordered) // 2)
     start = ordered[-top - 1]
     scale = (ordered[-top:] - start).mean() + 1e-9
+    if couples is not None:
+        distinct = len(np.unique(couples[usable & (scores >= math.tanh(ordered[-top]) - 1e-7)]))
+        scale *= 1 + _CAUTION * max(0, 1 / max(distinct, 10) - 1 / top)
     in_tail = top * np.exp(np.minimum((start - _GRID) / scale, 0))
     counts = np.where(start < _GRID, in_tail, len(ordered) - np.searchsorted(ordered, _GRID))
     return (counts / len(ordered)).astype(np.float32)
@@ -70,11 +78,11 @@ class Calibration:
         strangers = sum(min(len(e.strangers), _MOST_STRANGERS) for e in encounters)
         fitted, later = [], []
         for pool in POOLS:
-            parts = [_pair_scores(encounter, pool, scoring) for encounter in encounters]
-            outward, among = map(np.concatenate, zip(*parts, strict=True))
+            parts = side_by_side(partial(_pair_scores, pool=pool, scoring=scoring), encounters)
+            outward, couples, among = map(np.concatenate, zip(*parts, strict=True))
             if pool > 1 and len(outward) < FEWEST_PAIRS:
                 break
-            fitted.append(exceedance(outward, strangers // pool))
+            fitted.append(exceedance(outward, strangers // pool, couples))
             enough = len(among) >= FEWEST_PAIRS
             later.append(exceedance(among, strangers // pool) if enough else fitted[-1])
         return cls(np.array(fitted), np.array(later), strangers)
@@ -129,18 +137,20 @@ def score_strangers(enrolled: Enrolled, strangers: Floats, scoring: str) -> Floa
     )
 
 
-def _pair_scores(encounter: Encounter, pool: int, scoring: str) -> Iterable[Floats]:
-    """Strangers' scores against the gallery's identities, and against one another's."""
-    gallery_codes, codes = (
-        np.unique(labels, return_inverse=True)[1]
+def _pair_scores(encounter: Encounter, pool: int, scoring: str) -> tuple[Floats, Ints, Floats]:
+    """Strangers' scores against the gallery's identities, those couples, and among themselves."""
+    (_, gallery_codes), (names, codes) = (
+        np.unique(labels, return_inverse=True)
         for labels in (encounter.gallery_labels, encounter.stranger_labels)
     )
     roster = Roster.of(codes)
     probes, owners = _pooled(encounter.strangers, roster, pool)
-    gallery = Enrolled.of(encounter.gallery, Roster.of(gallery_codes))
+    outward = score_strangers(
+        Enrolled.of(encounter.gallery, Roster.of(gallery_codes)), probes, scoring
+    )
+    couples = names[owners, None] * len(encounter.gallery) + np.arange(outward.shape[1])
     among = score_strangers(Enrolled.of(encounter.strangers, roster), probes, scoring)
-    others = owners[:, None] != np.arange(among.shape[1])
-    return score_strangers(gallery, probes, scoring).ravel(), among[others]
+    return outward.ravel(), couples.ravel(), among[owners[:, None] != np.arange(len(names))]
 
 
 def _pooled(vectors: Floats, roster: Roster, pool: int) -> tuple[Floats, Ints]:
@@ -149,5 +159,5 @@ def _pooled(vectors: Floats, roster: Roster, pool: int) -> tuple[Floats, Ints]:
     starts = np.flatnonzero(roster.counts[owners] >= pool)
     starts = np.random.default_rng(0).permutation(starts)[: _MOST_STRANGERS // pool]
     first, sizes = roster.starts[owners[starts], None], roster.counts[owners[starts], None]
-    rows = roster.members.take(first + (starts[:, None] - first + np.arange(pool)) % sizes)
+    rows = roster.members[np.add(first, (starts[:, None] - first + np.arange(pool)) % sizes)]
     return on_sphere(vectors[rows].sum(axis=1)), owners[starts]

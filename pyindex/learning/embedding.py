@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, centre_of, unit_rows
+from pyindex.arrays import Bools, Floats, Ints, centre_of, unit_rows
 from pyindex.learning.folds import subsample
 from pyindex.learning.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
 from pyindex.learning.settings import Choice
@@ -42,6 +42,9 @@ class Stage:
         logs = described.values
         if not described.are_logs:
             return cls(), cls().even(logs)
+        if (partial := _partial(logs)).any():
+            whole = logs[~partial]
+            logs = _completed(logs, centre_of(whole) if len(whole) else np.zeros_like(logs[0]))
         if keep < 1:
             enough = max(_FEWEST_FOR_LIE_LPP, _REGIONS_FOR_LIE_LPP // logs.shape[1])
             some = subsample(labels, enough, enough // 5)
@@ -54,7 +57,11 @@ class Stage:
         return stage, stage.even(reduced)
 
     def reduce(self, descriptors: Floats) -> Floats:
-        return self.lie_lpp(descriptors) if self.lie_lpp else descriptors
+        if self.lie_lpp is None:
+            return descriptors
+        if _partial(descriptors).any():
+            descriptors = _completed(descriptors, self.lie_lpp.mean)
+        return self.lie_lpp(descriptors)
 
     def even(self, reduced: Floats) -> Floats:
         """One row of length 1 per sample, in which every entry and region has a like say."""
@@ -63,6 +70,15 @@ class Stage:
         if self.whitening is not None:
             rows = rows @ self.whitening
         return unit_rows(rows, regions**-0.5).reshape(count, regions * length)
+
+
+def _partial(logs: Floats) -> Bools:
+    unknown: Bools = np.isnan(logs[:, 0].sum(axis=1))
+    return unknown
+
+
+def _completed(logs: Floats, mean: Floats) -> Floats:
+    return np.where(np.isnan(logs), mean, logs)
 
 
 def _whitening(rows: Floats) -> Floats | None:

@@ -8,6 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
+from pyindex.descriptors.feature import Menu
 from pyindex.learning.embedding import Described, Stage, fit_subspace
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.linalg import coordinates
@@ -19,7 +20,7 @@ from pyindex.learning.subspaces import on_sphere
 from pyindex.parallel import side_by_side
 
 _KEEPS = (0.6, 0.8)
-_SHRINKAGES = (0.003, 0.03, 0.15, 1.0)
+_SHRINKAGES = (0.003, 0.03, 0.3, 3.0)
 _DIMENSIONS = (256, 128, 64, 32, 16)
 _MOST_FEATURES = 3
 _FEWEST_PROBES = 12
@@ -28,30 +29,21 @@ _SOFTNESS = 0.5  # Of the margins' spread: a margin beyond it is nearly a sure t
 
 
 def choose(
-    described: Mapping[str, Described],
-    labels: Ints,
-    groups: Ints,
-    prior: tuple[str, ...],
-    whole: bool,
-    given: Settings,
+    described: Mapping[str, Described], labels: Ints, groups: Ints, menu: Menu, given: Settings
 ) -> Choice:
-    """Choose what `given` leaves open: the features, then the subspace, then Lie-LPP's size.
-
-    `whole` says that one variant of every preset in `described` must be used.
-    """
-    names = {field.name for field in fields(Choice)}
-    fixed = {name: v for name, v in vars(given).items() if name in names and v is not None}
-    # Ready vectors were made to be compared as they are, so that is the method to beat.
-    ready = not any(feature.are_logs for feature in described.values())
-    choice = Choice(
-        prior, **({"shrinkage": math.inf, "scoring": "nearest"} if ready else {}) | fixed
-    )
+    """Choose what `given` leaves open: the features, then the subspace, then Lie-LPP's size."""
+    choice = Choice(menu.prior, shrinkage=menu.shrinkage or Choice.shrinkage)
+    if not any(feature.are_logs for feature in described.values()):
+        # Ready vectors were made to be compared as they are, so that is the method to beat.
+        choice = replace(choice, shrinkage=math.inf, scoring="nearest")
+    fixed = {f.name: getattr(given, f.name, None) for f in fields(Choice)}
+    choice = replace(choice, **{name: value for name, value in fixed.items() if value is not None})
     labels = np.unique(labels, return_inverse=True)[1]
     folds = sample_folds(labels, groups, enough=max(_ENOUGH_PROBES, len(labels) // 3))
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return choice
     judge = _Judge(described, labels, folds, [given.scoring] if given.scoring else SCORINGS)
-    choice = replace(choice, features=_choose_features(judge, choice, whole))
+    choice = replace(choice, features=_choose_features(judge, choice, menu.whole))
     choice = _choose_subspace(judge, choice, given)
     if given.keep is None and any(described[name].are_logs for name in choice.features):
         choice = _choose_keep(judge, choice)
@@ -92,7 +84,7 @@ class _Judge:
         scorings: Sequence[str],
     ) -> None:
         self.described, self.labels = described, labels
-        self._folds, self._scorings = folds, scorings
+        self._folds, self.scorings = folds, scorings
         self._gram = cache(self._gram_of)
 
     def without_lie_lpp(self, choice: Choice, dimensions: Sequence[int]) -> dict[Choice, _Merits]:
@@ -120,7 +112,7 @@ class _Judge:
         """By how much each probe's own identity leads the best other, under each scoring."""
         cosines = Enrolled.of(gallery, Roster.of(self.labels[fold.kept])).cosines(probes)
         own = np.arange(len(probes)), self.labels[fold.held]
-        for scoring in self._scorings:
+        for scoring in self.scorings:
             scores = combine(*cosines, scoring).copy()
             lead, scores[own] = scores[own], -np.inf
             yield scoring, lead - scores.max(axis=1)
@@ -169,9 +161,11 @@ def _choose_features(judge: _Judge, choice: Choice, whole: bool) -> tuple[str, .
 
 
 def _choose_subspace(judge: _Judge, choice: Choice, given: Settings) -> Choice:
-    shrinkages = [given.shrinkage] if given.shrinkage else list(_SHRINKAGES)
-    if not given.shrinkage and not any(judge.described[name].are_logs for name in choice.features):
-        shrinkages.append(math.inf)
+    shrinkages = [choice.shrinkage]
+    if not given.shrinkage:
+        shrinkages += [value for value in _SHRINKAGES if value != choice.shrinkage]
+    if given.dimension and len(shrinkages) * len(judge.scorings) == 1:
+        return choice
     dimensions = [given.dimension] if given.dimension else _DIMENSIONS
     rivals = [replace(choice, shrinkage=shrinkage) for shrinkage in shrinkages]
     found = side_by_side(partial(judge.without_lie_lpp, dimensions=dimensions), rivals)
@@ -189,4 +183,4 @@ def _choose_keep(judge: _Judge, choice: Choice) -> Choice:
     """The smallest size that is within noise of the best."""
     tried = {keep: judge.with_lie_lpp(replace(choice, keep=keep)) for keep in (*_KEEPS, 1.0)}
     best = max(tried.values())
-    return replace(choice, keep=next(keep for keep in tried if not best.beats(tried[keep])))
+    return replace(choice, keep=next(keep for keep in tried if not best.beats(tried[keep], 0.5)))

@@ -6,6 +6,7 @@ Bytes are pixels, so they are stored as a 4-byte length and a Zstandard frame of
 
 import json
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,13 +14,12 @@ import numpy as np
 import zstandard
 from xxhash import xxh3_64_intdigest
 
-from pyindex.arrays import Named
+from pyindex.arrays import Named, Rows
 from pyindex.errors import StorageError
 
 
 def encode(arrays: Named) -> bytes:
-    layout = tuple((name, array.dtype.str, array.shape) for name, array in arrays.items())
-    parts = [_header(layout)]
+    parts = [_header(_layout_of(arrays))]
     for array in arrays.values():
         if array.dtype == np.uint8:
             steps = array.flatten()
@@ -45,6 +45,27 @@ def decode(blob: bytes) -> Named:
     return arrays
 
 
+def encode_rows(rows: Rows) -> list[bytes]:
+    """As `encode` would each row. None of the arrays holds pixels."""
+    header = np.frombuffer(_header(_layout_of(rows[0])), np.uint8)
+    columns = [array.reshape(len(array), -1).view(np.uint8) for array in rows.arrays.values()]
+    table = np.hstack([np.broadcast_to(header, (len(rows), len(header))), *columns])
+    blobs: list[bytes] = np.frombuffer(table.tobytes(), f"V{table.shape[1]}").tolist()
+    return blobs
+
+
+def decode_all(blobs: Sequence[bytes]) -> Sequence[Named]:
+    """Blobs of one layout, without pixels, are decoded as whole arrays."""
+    header = blobs[0][: blobs[0].index(b"\n") + 1]
+    fields = [(name, dtype, tuple(shape)) for name, dtype, shape, _ in _layout(header)]
+    if any(dtype == np.uint8 or 0 in shape for _, dtype, shape in fields) or not all(
+        blob.startswith(header) for blob in blobs
+    ):
+        return [decode(blob) for blob in blobs]
+    table = np.frombuffer(b"".join(blobs), [("", f"V{len(header)}"), *fields])
+    return Rows({name: table[name] for name, _, _ in fields})
+
+
 def digest(data: bytes, seed: int = 0) -> int:
     """63 bits, which a signed SQL integer holds. A row's id as the seed ties the data to it."""
     return xxh3_64_intdigest(data, seed) >> 1
@@ -62,6 +83,10 @@ def verified(data: bytes, checksum: int, seed: int, what: str) -> bytes:
 
 def damaged(what: str) -> StorageError:
     return StorageError(f"{what} is damaged. Run `pyindex check`, or restore a backup.")
+
+
+def _layout_of(arrays: Named) -> tuple[tuple[str, str, tuple[int, ...]], ...]:
+    return tuple((name, array.dtype.str, array.shape) for name, array in arrays.items())
 
 
 @lru_cache(64)

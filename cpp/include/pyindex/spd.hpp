@@ -17,6 +17,9 @@ void log(Stack<const double> in, Stack<double> out, Fault *faults, int threads);
 /// Exponentials of symmetric matrices; `in` and `out` may be the same.
 void exp(Stack<const double> in, Stack<double> out, Fault *faults, int threads);
 
+/// log(1 + G) / G of Gram matrices, which is 1 on their null spaces.
+void log1p_ratio(Stack<const double> in, Stack<double> out, Fault *faults, int threads);
+
 // The group is flat: each of these takes logs, and is one line of Euclidean geometry on them.
 
 /// ||log A - log B||, the root of eq. 5.

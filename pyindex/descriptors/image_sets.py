@@ -1,0 +1,73 @@
+"""Descriptors of a set of frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyindex.arrays import Bytes, Floats, Named
+from pyindex.descriptors.feature import Batch, Feature, Menu
+from pyindex.descriptors.pictures import PRESETS, Mirrored, picture_menu
+from pyindex.inputs.image_sets import pictures_of
+from pyindex.kernels import native
+
+
+@dataclass(frozen=True)
+class Pooled(Feature):
+    """The log-Euclidean mean of the frames' descriptors."""
+
+    of_frames: Feature
+
+    @property
+    def uses_colour(self) -> bool:
+        return self.of_frames.uses_colour
+
+    def describe(self, batch: Batch) -> Floats:
+        return np.array(
+            [frames[self.of_frames].mean(axis=0) for frames in batch.split(pictures_of)]
+        )
+
+
+@dataclass(frozen=True)
+class Spread(Feature):
+    """How far each entry of the frames' logs strays from that mean."""
+
+    of_frames: Feature
+
+    def describe(self, batch: Batch) -> Floats:
+        return np.array([frames[self.of_frames].std(axis=0) for frames in batch.split(pictures_of)])
+
+
+@dataclass(frozen=True)
+class FrameCovariance(Feature):
+    """The paper's descriptor: the covariance, over the frames, of side x side grey pixels."""
+
+    side: int = 20
+    ridge: float = 1e-3
+
+    def describe(self, batch: Batch) -> Floats:
+        return np.array([self._log(frames["luma"]) for frames in batch.inputs])
+
+    def _log(self, luma: Bytes) -> Floats:
+        small = [
+            native.prepare_picture(plane[..., None], (self.side, self.side), (1, 1))[0]
+            for plane in luma
+        ]
+        return native.window_logs(
+            np.reshape(small, (len(luma), -1)) / 255, len(luma), 1, self.ridge, 1
+        )
+
+
+def set_menu(
+    features: str, sets: Sequence[Named], mirror: bool | None, colour: bool | None
+) -> Menu:
+    """The pictures' presets, pooled, and the two features of whole sets."""
+    ours = {"spread": Spread(Mirrored(PRESETS["aligned"])), "frames": FrameCovariance()}
+    names = features.split("+")
+    presets = "+".join(name for name in names if name not in ours)
+    menu = picture_menu(presets, sets, mirror, colour) if presets else Menu({}, ())
+    pooled = {name: Pooled(feature) for name, feature in menu.features.items()}
+    if features == "auto":
+        return Menu({**pooled, **ours}, (menu.prior[0], "spread"))
+    asked = {name: feature for name, feature in ours.items() if name in names}
+    return Menu({**pooled, **asked}, (*menu.prior, *asked), whole=True)

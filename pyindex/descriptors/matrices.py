@@ -1,0 +1,52 @@
+"""Logs of ready SPD matrices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pyindex import spd
+from pyindex.arrays import Floats, Named, stacked
+from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.kernels import native
+
+_SHRINKAGE = 0.3  # Recordings drift between sittings, in ways that one sitting cannot show.
+
+
+@dataclass(frozen=True)
+class Logarithm(Feature):
+    """log(W S W + ridge I), with a symmetric W that brings the gallery's matrices near I."""
+
+    whitener: tuple[float, ...]
+    ridge: float
+
+    def describe(self, batch: Batch) -> Floats:
+        return native.pack(self.logs(stacked(batch.inputs, "matrix")))[:, None]
+
+    def logs(self, matrices: Floats) -> Floats:
+        # Whitening magnifies the rounding that a singular matrix came with, so that goes first.
+        whitened = self._matrix @ spd.expm(spd.logm(matrices)) @ self._matrix
+        return spd.logm((whitened + whitened.mT) / 2 + self.ridge * np.eye(len(self._matrix)))
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return np.reshape(self.whitener, (round(len(self.whitener) ** 0.5), -1))
+
+
+def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
+    """`recentred` is the tangent space at the gallery's mean; `plain` is the one at the identity."""
+    matrices = stacked(inputs, "matrix").astype(np.float64) if inputs else np.ones((1, 1, 1))
+    powers = np.median(np.diagonal(matrices, axis1=1, axis2=2), axis=0)
+    level = powers.mean() or matrices.max()
+    plain = Logarithm(_flat(np.eye(len(powers)) / np.sqrt(level)), 1e-7)
+    centre = spd.mean(spd.expm(replace(plain, ridge=1e-6).logs(matrices)))
+    recentred = Logarithm(_flat(spd.expm(-spd.logm(centre) / 2) / np.sqrt(level)), 1e-3)
+    menu = menu_of(
+        features, {"matrix:recentred": recentred, "matrix:plain": plain}, ("matrix:recentred",)
+    )
+    return replace(menu, shrinkage=_SHRINKAGE)
+
+
+def _flat(matrix: Floats) -> tuple[float, ...]:
+    return tuple(matrix.ravel().tolist())

@@ -1,0 +1,86 @@
+"""Descriptors of frames x channels. `scale` is the size of the gallery's movements, fixed per model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyindex.arrays import Floats, Named
+from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.kernels import native
+
+_MOST_WINDOWS = 200
+
+
+@dataclass(frozen=True)
+class Covariance(Feature):
+    """Of the whole sequence. Waves of time join the channels, so that the order of moves counts."""
+
+    scale: float
+    ridge: float
+    waves: int = 0
+
+    def describe(self, batch: Batch) -> Floats:
+        return np.array([self._log(_scaled(sequence, self.scale)) for sequence in batch.inputs])
+
+    def _log(self, frames: Floats) -> Floats:
+        phases = np.outer(np.linspace(0, np.pi, len(frames)), np.arange(1, self.waves + 1))
+        return _whole_log(np.hstack([frames, 3 * np.cos(phases)]), self.ridge)
+
+
+@dataclass(frozen=True)
+class Onset(Feature):
+    """Second moments about the first frame, which keep where a movement leads."""
+
+    scale: float
+    ridge: float
+
+    def describe(self, batch: Batch) -> Floats:
+        return np.array([self._log(_scaled(sequence, self.scale)) for sequence in batch.inputs])
+
+    def _log(self, frames: Floats) -> Floats:
+        # With their negatives the moves have mean zero, and their covariance is these moments.
+        return _whole_log(np.vstack([frames - frames[0], frames[0] - frames]), self.ridge)
+
+
+@dataclass(frozen=True)
+class Windows(Feature):
+    """The paper's covariances of windows that overlap by half. Retrieval sees their mean."""
+
+    has_parts = True
+    scale: float
+    ridge: float
+    length: int = 20
+
+    def describe(self, batch: Batch) -> Floats:
+        return np.array([self.parts(sequence).mean(axis=0) for sequence in batch.inputs])
+
+    def parts(self, prepared: Named) -> Floats:
+        frames = _scaled(prepared, self.scale)
+        step = max(self.length // 2, len(frames) // _MOST_WINDOWS)
+        return native.window_logs(frames, min(self.length, len(frames)), step, self.ridge, 1)[
+            :, None
+        ]
+
+
+def sequence_menu(features: str, sequences: Sequence[Named]) -> Menu:
+    variances = [sequence["frames"].var(axis=0, dtype=np.float64).mean() for sequence in sequences]
+    sizes = [np.abs(sequence["frames"]).max() for sequence in sequences]
+    scale = float(np.sqrt(np.mean(variances or 1)) or max(sizes) or 1)
+    tried: dict[str, Feature] = {
+        "timed": Covariance(scale, 3e-3, waves=3),
+        "onset": Onset(scale, 1e-2),
+        "covariance": Covariance(scale, 1e-2),
+    }
+    return menu_of(
+        features, tried, ("timed", "onset"), on_request={"windows": Windows(scale, 1e-3)}
+    )
+
+
+def _scaled(sequence: Named, scale: float) -> Floats:
+    scaled: Floats = np.divide(sequence["frames"], scale, dtype=np.float64)
+    return scaled
+
+
+def _whole_log(frames: Floats, ridge: float) -> Floats:
+    return native.window_logs(frames, len(frames), 1, ridge, 1)

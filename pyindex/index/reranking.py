@@ -1,0 +1,39 @@
+"""Ordering candidates by the median Hausdorff distance between their parts and the probe's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyindex import spd
+from pyindex.arrays import Floats, Named, best_first
+from pyindex.index.gallery import Gallery
+from pyindex.index.matching import Ranked
+from pyindex.store import samples
+from pyindex.store.codec import decode
+from pyindex.store.database import Database
+
+_SAMPLES = 24
+
+
+def by_parts(
+    database: Database, gallery: Gallery, inputs: Sequence[Named], probes: Floats, ranked: Ranked
+) -> Ranked:
+    """Identities with none of a probe's nearest samples come last, in the order that they had.
+
+    A candidate's parts are described anew from its stored input, which is far smaller than they.
+    """
+    nearest, fitted = gallery.samples.nearest(probes, _SAMPLES)[1], gallery.fitted
+    asked = [fitted.parts(prepared) for prepared in inputs]
+    distances, rows = np.full(ranked.labels.shape, np.inf), ranked.rows.copy()
+    with database.reading() as txn:
+        stored = samples.prepared_inputs(txn, np.unique(gallery.sample_ids[nearest]).tolist())
+    for sample_id, blob in stored.items():
+        row, parts = np.searchsorted(gallery.sample_ids, sample_id), fitted.parts(decode(blob))
+        wanted = (nearest == row).any(axis=1, keepdims=True) & (
+            ranked.labels == gallery.samples.labels[row]
+        )
+        for probe, column in np.argwhere(wanted):
+            distance = spd.median_hausdorff(asked[probe], parts)
+            if distance < distances[probe, column]:
+                distances[probe, column], rows[probe, column] = distance, row
+    return ranked._replace(rows=rows).reordered(best_first(-distances, len(distances.T)))

@@ -1,0 +1,40 @@
+"""The DINOv2 family, through Transformers."""
+
+from collections.abc import Callable
+
+from PIL import Image
+
+from pyindex.arrays import Floats
+from pyindex.errors import MissingExtraError, NetworkError
+from pyindex.inputs.networks.tensors import imagenet_tensor
+
+_SIDE = 224
+
+
+def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
+    """Only safetensors weights are read, and no code that comes with a model is run."""
+    try:
+        import torch
+        import transformers
+    except ImportError:
+        raise MissingExtraError.of(f"hf:{name}", "hf") from None
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if not config.model_type.startswith("dinov2"):
+            raise ValueError(f"it is a {config.model_type}, not a DINOv2; export it to ONNX")
+        model = transformers.AutoModel.from_pretrained(
+            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+        )
+    except (OSError, ValueError) as error:
+        raise NetworkError(f"hf:{name}: cannot be loaded ({str(error).splitlines()[0]}).") from None
+    first_patch = 1 + getattr(config, "num_register_tokens", 0)
+
+    def run(picture: Image.Image) -> tuple[Floats, Floats]:
+        with torch.inference_mode():
+            tokens = model(
+                torch.from_numpy(imagenet_tensor(picture, _SIDE, _SIDE))
+            ).last_hidden_state
+        return tokens[0, 0].numpy(), tokens[0, first_patch:].numpy()
+
+    return run

@@ -1,0 +1,50 @@
+"""A vision network in an ONNX file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pyindex.arrays import Floats
+from pyindex.errors import MissingExtraError, NetworkError
+from pyindex.inputs.networks.tensors import imagenet_tensor
+
+
+def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
+    """It takes one float picture, NCHW or NHWC, and gives an embedding, tokens, a map or several."""
+    try:
+        import onnxruntime
+    except ImportError:
+        raise MissingExtraError.of(str(path), "onnx") from None
+    try:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no narrower base.
+        raise NetworkError(f"{path}: cannot be loaded ({str(error).splitlines()[0]}).") from None
+    inputs = session.get_inputs()
+    if [(len(entry.shape), entry.type) for entry in inputs] != [(4, "tensor(float)")]:
+        raise NetworkError(
+            f"{path}: expected one input, of floats shaped (1, 3, H, W) or (1, H, W, 3)."
+        )
+    shape = inputs[0].shape
+    channels_last = shape[3] == 3
+    height, width = (
+        n if isinstance(n, int) else 224 for n in (shape[1:3] if channels_last else shape[2:])
+    )
+
+    def run(picture: Image.Image) -> tuple[Floats, Floats | None]:
+        tensor = imagenet_tensor(picture, height, width)
+        try:
+            outputs = session.run(
+                None, {inputs[0].name: np.moveaxis(tensor, 1, 3) if channels_last else tensor}
+            )
+        except Exception as error:
+            raise NetworkError(f"{path}: it failed ({str(error).splitlines()[0]}).") from None
+        by_rank = {array.ndim: array for array in reversed([np.squeeze(o) for o in outputs])}
+        if 3 in by_rank:
+            grid = by_rank[3] if channels_last else np.moveaxis(by_rank[3], 0, 2)
+            by_rank.setdefault(2, grid.reshape(-1, grid.shape[2]))
+        tokens = by_rank.get(2)
+        return by_rank.get(1, outputs[0] if tokens is None else tokens.mean(axis=0)), tokens
+
+    return run

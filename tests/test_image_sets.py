@@ -1,0 +1,75 @@
+import sys
+
+import av
+import numpy as np
+import pytest
+from pyriemann.geometry.base import logm
+
+import pyindex
+from benchmarks.numpy_descriptor import packed
+from pyindex import InputError, Sample
+from pyindex.descriptors.feature import Batch
+from pyindex.descriptors.image_sets import FrameCovariance
+from pyindex.inputs import image_sets
+from pyindex.inputs.image_sets import FRAMES_KEPT, prepare_set
+from tests.subjects import best, shot
+
+
+def write_video(path, frames, rotation=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mpeg4", rate=25, bit_rate=10**6)
+        stream.height, stream.width = frames[0].shape
+        stream.set_display_rotation(rotation)
+        for frame in frames:
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "gray"))
+            )
+        container.mux(stream.encode())
+    return path
+
+
+def test_videos_are_indexed_and_match_lists_of_images(tmp_path, path):
+    for s, n in np.ndindex(4, 2):
+        write_video(tmp_path / f"videos/s{s}/{n}.MP4", [shot(s, 10 * n + f) for f in range(10)])
+    with pyindex.build(tmp_path / "videos", path, kind="image-set") as index:
+        assert index.counts() == {f"s{s}": 2 for s in range(4)}
+        assert best(index, [shot(2, f) for f in range(50, 55)]) == "s2"
+
+
+def test_a_long_video_is_sampled_from_end_to_end(tmp_path):
+    frames = [np.full((16, 16), level // 2, np.uint8) for level in range(500)]
+    levels = prepare_set(write_video(tmp_path / "long.mkv", frames))["luma"].mean(axis=(1, 2))
+    np.testing.assert_allclose(levels, np.linspace(0, 249, FRAMES_KEPT), atol=6)
+
+
+def test_a_phones_rotation_is_applied(tmp_path):
+    upright = shot(0, 0)[:16]
+    video = write_video(tmp_path / "phone.mov", [np.rot90(upright)] * 3, rotation=-90)
+    assert np.abs(prepare_set(video)["luma"][0] - upright.astype(int)).mean() < 4
+
+
+def test_the_covariance_of_frames_is_the_papers(path):
+    frames = np.array([shot(0, n)[:20, :20] for n in range(9)])
+    expected = logm(np.cov(frames.reshape(9, -1).T / 255, bias=True) + 1e-3 * np.eye(400))
+    np.testing.assert_allclose(
+        Batch([prepare_set(frames)])[FrameCovariance()][0, 0], packed(expected), atol=1e-4
+    )
+    sets = [Sample([shot(s, 9 * n + f) for f in range(9)], f"s{s}") for s, n in np.ndindex(3, 2)]
+    with pyindex.build(sets, path, kind="image-set", features="frames", dimension=8) as index:
+        assert best(index, [shot(1, f) for f in range(50, 59)]) == "s1"
+
+
+def test_bad_videos_are_refused(tmp_path, monkeypatch):
+    video = write_video(tmp_path / "a.mp4", [shot(0, n) for n in range(9)])
+    (tmp_path / "cut.mp4").write_bytes(video.read_bytes()[:500])
+    (tmp_path / "playlist.mp4").write_text("ffconcat version 1.0\nfile a.mp4\n")
+    for name in ("cut.mp4", "playlist.mp4"):
+        with pytest.raises(InputError, match="damaged"):
+            prepare_set(tmp_path / name)
+    monkeypatch.setattr(image_sets, "MAX_VIDEO_FRAMES", 5)
+    with pytest.raises(InputError, match="over 5 frames"):
+        prepare_set(video)
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(pyindex.MissingExtraError, match=r"\[video\]"):
+        prepare_set(video)
