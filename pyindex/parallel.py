@@ -32,10 +32,11 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
     """Threads that divide the caller's among them, and end with the block."""
     share = max(1, thread_count() // count)
     pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_share, "threads", share))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with _blas_limit.to(share):
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -43,12 +44,12 @@ def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     count = min(thread_count(), len(items), _MOST_AT_ONCE)
     if count < 2:
         return list(map(function, items))
-    with _blas_limit.to(thread_count() // count), workers(count) as pool:
+    with workers(count) as pool:
         return list(pool.map(function, items))
 
 
 class _BlasLimit:
-    """BLAS has one setting for the whole process: the first in sets it, the last out restores it."""
+    """BLAS has one setting per process: the first in sets it, and the last out restores it."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
@@ -77,3 +78,4 @@ def _blas() -> Any:
 
 
 _blas_limit = _BlasLimit()
+os.register_at_fork(after_in_child=lambda: setattr(_blas_limit, "_lock", threading.Lock()))

@@ -1,5 +1,8 @@
 """The commands that fit a model."""
 
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -21,6 +24,9 @@ _settings = common.together(
 _auto_refit = click.option(
     "--auto-refit/--no-auto-refit", default=None, help="Refit as the gallery grows (the default)."
 )
+_scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Read and describe on this Dask cluster."
+)
 _new_index = common.together(
     click.option("--kind", help="image (the default), image-set, sequence, spd or vector."),
     _settings,
@@ -36,13 +42,16 @@ _new_index = common.together(
 @common.only_database
 @common.reading
 @_new_index
-def build(source: str, database: str, as_json: bool, **options: Any) -> None:
+@_scheduler
+def build(source: str, database: str, scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Index a folder with a subfolder per identity, or a CSV manifest.
 
     Settings that are not given are chosen on held-out samples.
     """
-    with common.progress_bar() as progress:
-        index = pyindex.build(source, database, progress=progress, **common.given(options))
+    with _cluster(scheduler) as executor, common.progress_bar() as progress:
+        index = pyindex.build(
+            source, database, progress=progress, executor=executor, **common.given(options)
+        )
     with index:
         info, built = index.info(), index.built or pyindex.Changes()
     report = vars(info) | {"skipped": built.skipped, "ignored": built.ignored}
@@ -62,12 +71,15 @@ def create(database: str, as_json: bool, **options: Any) -> None:
 @common.only_database
 @_settings
 @click.option("--auto", multiple=True, metavar="SETTING", help="Stop setting this one by hand.")
-def refit(database: str, auto: tuple[str, ...], as_json: bool, **options: Any) -> None:
+@_scheduler
+def refit(
+    database: str, auto: tuple[str, ...], scheduler: str | None, as_json: bool, **options: Any
+) -> None:
     """Fit a new model to the stored samples, while others read and write."""
     with pyindex.open(database) as index:
-        with common.progress_bar() as progress:
+        with _cluster(scheduler) as executor, common.progress_bar() as progress:
             freed: dict[str, Any] = {name: "auto" if name == "features" else None for name in auto}
-            index.refit(progress=progress, **freed | common.given(options))
+            index.refit(progress=progress, executor=executor, **freed | common.given(options))
         _show_info(index, as_json)
 
 
@@ -98,3 +110,25 @@ def calibrate(database: str, strangers: tuple[str, ...], forget: bool, as_json: 
 def _show_info(index: pyindex.Index, as_json: bool) -> None:
     info = index.info()
     show.result(as_json, info, *show.info(info, False))
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise pyindex.MissingExtraError.of("--scheduler", "dask") from None
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise pyindex.InputError(f"scheduler {address}: cannot be reached ({error}).") from None
+    with client:
+        try:
+            yield client.get_executor(pure=False)
+        except (CancelledError, distributed.KilledWorker) as error:
+            raise pyindex.PyIndexError(
+                f"scheduler {address}: it lost a task ({error!r})."
+            ) from None

@@ -14,7 +14,10 @@ from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled, sum_lengths
 from pyindex.retrieval.table import RETIRED, Table, with_room
 from pyindex.store import identities, models
+from pyindex.store.codec import damaged
 from pyindex.store.transaction import Operation, Transaction
+
+_TRIAL_PROBES = 1500
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,16 @@ class Gallery:
 
     @classmethod
     def load(cls, txn: Transaction, fitted: Fitted) -> Self:
-        room = np.empty((with_room(txn.state.sample_count), fitted.model.width), np.float32)
-        samples = Table(room, np.zeros(0, np.int64))
-        ids, keys = list[int](), list[str]()
-        for found, labels, batch_keys, vectors in models.vectors(txn, None):
-            samples = samples.appended(_rows(vectors, len(found)), np.array(labels))
+        vectors = np.empty((with_room(txn.state.sample_count), fitted.model.width), np.float32)
+        ids, labels, keys = list[int](), list[int](), list[str]()
+        for found, owners, found_keys, joined in models.vectors(txn, None):
+            if len(ids) + len(found) > len(vectors):
+                raise damaged(f"{txn.name}: the count of samples")
+            vectors[len(ids) : len(ids) + len(found)] = _rows(joined, len(found))
             ids += found
-            keys += batch_keys
+            labels += owners
+            keys += found_keys
+        samples = Table(vectors, np.array(labels, np.int64))
         names = identities.names_of(txn)
         by_label = Texts.of(names.get(id_, "") for id_ in range(txn.state.next_identity_id))
         return cls(fitted, samples, np.array(ids), Texts.of(keys), by_label, *_summarise(samples))
@@ -51,9 +57,53 @@ class Gallery:
 
     def restricted(self, allowed: Bools) -> Self:
         """As if the other sample rows had never been enrolled."""
-        samples = self.samples.relabelled(np.where(allowed, self.samples.labels, RETIRED))
-        prototypes, enrolled = _summarise(samples)
+        samples = self.samples.filtered(np.where(allowed, self.samples.labels, RETIRED))
+        roster, before = Roster.of(samples.labels), self.enrolled.roster.counts
+        left = np.flatnonzero(roster.counts)
+        if (roster.counts[left] == before[left]).all():  # Whole identities, so their means stand.
+            labels = self.prototypes.labels
+            prototypes = self.prototypes.filtered(np.where(np.isin(labels, left), labels, RETIRED))
+            enrolled = replace(self.enrolled, roster=roster)
+        else:
+            prototypes, enrolled = _summarise(samples)
         return replace(self, samples=samples, prototypes=prototypes, enrolled=enrolled)
+
+    @property
+    def searched(self) -> Table:
+        """The table that candidates come from."""
+        return self.prototypes if self.fitted.model.choice.scoring == "mean" else self.samples
+
+    @property
+    def needs_index(self) -> bool:
+        return self.searched.is_large and self.searched.ivf is None
+
+    @property
+    def is_worn(self) -> bool:
+        """Most rows are retired, or were added since the load that set the search's effort."""
+        retired = any(
+            len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, self.prototypes)
+        )
+        return (
+            retired
+            or self.needs_index
+            or len(self.keys.later) > max(5000, len(self.keys.edges) // 4)
+        )
+
+    def indexed(self) -> Self:
+        """With an approximate index, tried on one sample each of some identities."""
+        roster, samples = self.enrolled.roster, self.samples
+        rows = np.random.default_rng(0).permutation(samples.live)[:_TRIAL_PROBES]
+        if self.searched is samples:
+            return replace(
+                self, samples=samples.indexed(samples.vectors[rows], rows, samples.vectors[:0])
+            )
+        labels, first = np.unique(samples.labels[rows], return_index=True)
+        probes, hidden = (
+            samples.vectors[rows[first]],
+            np.searchsorted(self.prototypes.labels, labels),
+        )
+        others = (roster.only(labels).sums(samples.vectors) - probes)[roster.counts[labels] > 1]
+        return replace(self, prototypes=self.prototypes.indexed(probes, hidden, unit_rows(others)))
 
     def threshold(self, rate: float, pool: int = 1) -> float:
         if (rate, pool) not in self._thresholds:
@@ -107,10 +157,8 @@ class Gallery:
     def to_arrays(self) -> Named:
         """Of a gallery as it was loaded, with nothing retired or set since."""
         return {
-            "vectors": self.samples.vectors,
-            "labels": self.samples.labels,
-            "prototypes": self.prototypes.vectors,
-            "prototype_labels": self.prototypes.labels,
+            **{f"samples.{name}": array for name, array in self.samples.to_arrays().items()},
+            **{f"prototypes.{name}": array for name, array in self.prototypes.to_arrays().items()},
             "sample_ids": self.sample_ids,
             "keys": self.keys.data,
             "key_edges": self.keys.edges,
@@ -123,14 +171,19 @@ class Gallery:
 
     @classmethod
     def from_arrays(cls, fitted: Fitted, arrays: Named) -> Self:
-        samples = Table(arrays["vectors"], arrays["labels"])
+        samples, prototypes = (
+            Table.from_arrays(
+                {n.removeprefix(start): array for n, array in arrays.items() if n.startswith(start)}
+            )
+            for start in ("samples.", "prototypes.")
+        )
         return cls(
             fitted,
             samples,
             arrays["sample_ids"],
             Texts(arrays["keys"], arrays["key_edges"]),
             Texts(arrays["names"], arrays["name_edges"]),
-            Table(arrays["prototypes"], arrays["prototype_labels"]),
+            prototypes,
             Enrolled(
                 samples.vectors, Roster(arrays["members"], arrays["starts"]), arrays["lengths"]
             ),
@@ -143,7 +196,7 @@ def _rows(joined: bytes, count: int) -> Floats:
 
 def _summarise(samples: Table) -> tuple[Table, Enrolled]:
     roster = Roster.of(samples.labels)
-    sums, present = roster.sums(samples.vectors), np.flatnonzero(roster.counts)
-    return Table(unit_rows(sums[present]), present), Enrolled(
-        samples.vectors, roster, sum_lengths(sums)
-    )
+    present, lengths = np.flatnonzero(roster.counts), np.ones(len(roster.counts), np.float32)
+    sums = roster.only(present).sums(samples.vectors)
+    lengths[present] = sum_lengths(sums)
+    return Table(unit_rows(sums), present), Enrolled(samples.vectors, roster, lengths)

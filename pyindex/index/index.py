@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
 
 from pyindex.errors import InputError, NotFoundError, PyIndexError, StorageError
@@ -355,6 +356,8 @@ def build(
     `scoring` and `height`.
     """
     checked = Options.new(options)
+    if executor and isinstance(source, str | os.PathLike):
+        source = Path(source).absolute()  # Its workers have their own working directories.
     intake = Intake.of(source, checked, pattern, skip_bad)
     return _make(intake, database, checked, overwrite, Work(progress, executor))
 

@@ -30,10 +30,14 @@ def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
     model = gallery.fitted.model
     scoring, mht = model.choice.scoring, model.mht
     wanted = min(max(k, RERANKED) if mht.local_spaces else k, len(gallery.prototypes.live))
-    labels = _by_samples(gallery, probes, wanted, fill=scoring == "nearest")
-    if scoring == "mean":
-        rows = gallery.prototypes.nearest(probes, wanted)[1]
-        labels = _distinct(np.hstack([gallery.prototypes.labels[rows], labels]))
+    if scoring == "nearest":
+        labels = _by_samples(gallery, probes, wanted, fill=True)
+    else:
+        labels = gallery.prototypes.labels[gallery.prototypes.nearest(probes, wanted)[1]]
+        if not gallery.samples.is_large:  # A near copy of a sample may be far from its mean.
+            labels = _distinct(
+                np.hstack([labels, _by_samples(gallery, probes, wanted, fill=False)])
+            )
     scores, rows = gallery.enrolled.score(probes, labels, scoring)
     order, local = best_first(scores, wanted), np.zeros(len(probes), bool)
     if mht.local_spaces and wanted:

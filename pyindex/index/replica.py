@@ -82,16 +82,16 @@ class Replica:
             return gallery
         self._discard_if_possible()
         gallery = Gallery.load(txn, fitted) if fitted else None
+        if gallery and gallery.needs_index:
+            gallery = gallery.indexed()
         if gallery and len(gallery.sample_ids) >= SMALLEST_CACHED:
             return self._save(gallery, txn.state.stamp)
         return gallery
 
     def _advance(self, txn: Transaction, gallery: Gallery, since: Stamp) -> Gallery | None:
-        """None where loading afresh is needed, or is due because so many rows are retired."""
+        """None where loading afresh is needed, or is due because so much has changed."""
         changes = txn.changes_since(since)
-        tables = gallery.samples, gallery.prototypes
-        cluttered = any(len(table.labels) > 2 * len(table.live) + 1000 for table in tables)
-        if changes is None or not _follows(changes) or cluttered:
+        if changes is None or not _follows(changes) or gallery.is_worn:
             return None
         if Operation.REMOVAL in changes:  # The remover may have been on another machine.
             self._discard_if_possible()
@@ -106,7 +106,7 @@ class Replica:
     def _save(self, gallery: Gallery, stamp: Stamp) -> Gallery:
         """Write the cache, and go on from its pages, which processes share."""
         arrays = gallery.to_arrays()
-        room = {name: with_room(len(arrays[name])) for name in ("vectors", "prototypes")}
+        room = {name: with_room(len(arrays[name])) for name in arrays if name.endswith("vectors")}
         cache.save(self._cache, stamp, arrays, room)
         loaded = cache.load(self._cache)
         with self._database.reading() as txn:

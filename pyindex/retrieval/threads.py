@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import faiss
 
+from pyindex.parallel import thread_count
+
 _WORTH_THREADS = 2e8  # Multiply-adds. Below this, OpenMP and NumPy's BLAS spin against each other.
 _first_process = os.getpid()
 
@@ -14,8 +16,8 @@ _first_process = os.getpid()
 def threads_for(work: float) -> Iterator[None]:
     """The setting belongs to the calling thread. A forked child hangs with more than one."""
     usual = faiss.omp_get_max_threads()
-    if work < _WORTH_THREADS or os.getpid() != _first_process:
-        faiss.omp_set_num_threads(1)
+    alone = work < _WORTH_THREADS or os.getpid() != _first_process
+    faiss.omp_set_num_threads(1 if alone else thread_count())
     try:
         yield
     finally:
