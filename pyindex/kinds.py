@@ -50,7 +50,7 @@ KINDS = {
 
 
 def network_kind(reader: Reader) -> Kind:
-    return Kind(reader, lambda _f, x, _s: network_menu(x), 32, 1500, 3000, thumbnail)
+    return Kind(reader, lambda f, x, _: network_menu(x, f == "face"), 32, 1500, 3000, thumbnail)
 
 
 def kind_named(name: str) -> Kind:

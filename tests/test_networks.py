@@ -117,6 +117,19 @@ def test_faces_are_found_named_and_boxed(data, weights, path, tmp_path, capsys):
     assert all(len(json.loads(line)["box"]) == 4 for line in capsys.readouterr().out.splitlines())
 
 
+@pytest.mark.usefixtures("data")
+def test_a_gallery_of_three_faces_still_turns_strangers_away(weights, path):
+    split = protocols.splits("photos-2")[0]
+    split = split.enrolling(split.identities[:3])
+    with pyindex.build(
+        split.gallery, path, features="face", weights=weights, face="largest"
+    ) as index:
+        assert (
+            protocols.named(index.identify_many(protocols.items(split.probes)), split.probes) >= 75
+        )
+        assert protocols.accepted(index.identify_many(protocols.items(split.strangers[:20]))) <= 5
+
+
 def test_a_photo_needs_exactly_one_face_unless_the_largest_is_asked_for(weights, path):
     face = photos.astronaut()[:256, 100:356]
     two = np.hstack([face, face])

@@ -1,6 +1,7 @@
 """The commands that ask about probes."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
@@ -30,6 +31,7 @@ _filters = common.together(
 @common.rate
 @click.option("--closed-set", is_flag=True, help="Always name the best match.")
 @click.option("--together", is_flag=True, help="The items show one subject: give one answer.")
+@common.html
 @_filters
 def query(
     database: str,
@@ -38,6 +40,7 @@ def query(
     false_accept_rate: float | None,
     closed_set: bool,
     together: bool,
+    html: Path | None,
     as_json: bool,
     **filters: Any,
 ) -> None:
@@ -45,7 +48,7 @@ def query(
     options = _nonempty(filters | {"false_accept_rate": 1 if closed_set else false_accept_rate})
     with pyindex.open(database) as index:
         if together:
-            answers = [(" + ".join(items), index.identify_together(items, k, **options))]
+            answers = [(items[0], index.identify_together(items, k, **options))]
         elif index.features == "face":
             nobody = [pyindex.Answer(None, [], None, None)]
             answers = [
@@ -53,7 +56,12 @@ def query(
             ]
         else:
             answers = list(zip(items, index.identify_many(items, k, **options), strict=True))
+        if html:
+            from pyindex.reports import query_page
+
+            common.write_private(html, query_page(index, answers).encode())
     for item, answer in answers:
+        item = " + ".join(items) if together else item
         verdict = "unknown" if answer.identity is None else answer.identity
         if answer.box:
             verdict += f" at {answer.box}"

@@ -68,6 +68,7 @@ database = click.argument("database", callback=_place)
 only_database = click.argument("database", callback=_place, default="-")
 destination = click.argument("destination", callback=_place)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an index that is there.")
+html = click.option("--html", type=Path, metavar="FILE", help="Also write a page with pictures.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before removing many samples.")
 rate = click.option(
     "--false-accept-rate", type=float, help="The share of strangers that may be given a name."

@@ -1,5 +1,7 @@
 """The command that measures an index."""
 
+from pathlib import Path
+
 import click
 
 import pyindex
@@ -13,10 +15,17 @@ _LISTED = 10
 @common.only_database
 @click.argument("probes", required=False)
 @common.pattern
-def evaluate(database: str, probes: str | None, pattern: str | None, as_json: bool) -> None:
+@common.html
+def evaluate(
+    database: str, probes: str | None, pattern: str | None, html: Path | None, as_json: bool
+) -> None:
     """Measure accuracy on a labelled folder or manifest, or else by cross-validation."""
     with pyindex.open(database) as index, common.progress_bar() as progress:
         found = pyindex.evaluate(index, probes, pattern=pattern, progress=progress)
+        if html:
+            from pyindex.reports import evaluation_page
+
+            common.write_private(html, evaluation_page(index, found).encode())
     show.result(as_json, found, *_lines(found))
 
 

@@ -4,7 +4,7 @@ import json
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import click
@@ -19,10 +19,15 @@ def printable(text: str) -> str:
 
 def result(as_json: bool, value: Any, *lines: str) -> None:
     if as_json:
-        click.echo(json.dumps(value, default=asdict))
+        click.echo(json.dumps(value, default=_plain))
     else:
         for line in lines:
             click.echo(printable(line))
+
+
+def _plain(value: Any) -> dict[str, Any]:
+    """A dataclass's fields, less the pictures."""
+    return {f.name: getattr(value, f.name) for f in fields(value) if f.compare}
 
 
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
@@ -47,8 +52,7 @@ def samples(as_json: bool, found: Sequence[StoredSample]) -> None:
         for s in found
     )
     for sample, line in zip(found, lines, strict=True):
-        names = ("key", "identity", "group", "metadata", "corpus")
-        result(as_json, {name: getattr(sample, name) for name in names}, line)
+        result(as_json, sample, line)
 
 
 def changes(found: Changes, with_keys: bool) -> list[str]:

@@ -85,6 +85,8 @@ class Menu:
     """The user named these presets, so every one is used and only variants are chosen."""
     shrinkage: float | None = None
     """The prior, where the usual one does not suit this kind."""
+    threshold: float | None = None
+    """A known cosine for the prior's vectors, for galleries too small to calibrate."""
 
 
 def menu_of(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -71,6 +71,8 @@ class Evaluation:
     duplicates: list[tuple[str, str]]
     genuine_scores: list[float] = field(repr=False)
     stranger_scores: list[float] = field(repr=False)
+    items: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """The labelled probes that went wrong, by key, for a report to show."""
 
     @property
     def rank_one(self) -> float | None:

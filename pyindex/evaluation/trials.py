@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from pyindex.index.intake import Source
 from pyindex.index.work import Progress, Work, batched
 from pyindex.inputs.samples import Sample
 from pyindex.learning.folds import holding_units, identity_folds, sample_folds, subsample
-from pyindex.store.codec import digest, encode
 
 _MOST_SAMPLES = 20_000
 _SAME = 1 - 1e-5
@@ -38,20 +38,23 @@ def evaluate(
         raise InputError(f"{index.name}: it is empty, so there is nothing to evaluate.")
     if probes is None:
         return _cross_validate(index, Work(progress))
-    fresh, duplicates, enrolled = [], [], set(index.identities())
+    fresh, duplicates, items, enrolled = [], [], {}, set(index.identities())
     for batch in batched(index.prepare(probes, pattern=pattern, progress=progress), 256):
-        for outcome in _ask(index, batch):
+        for sample, outcome in zip(batch, _ask(index, batch), strict=True):
             if outcome.score < _SAME:
                 fresh.append(outcome)
             else:
                 duplicates.append((outcome.probe, outcome.answer.matches[0].sample))
+            expected = outcome.truth in enrolled or outcome.answer.identity is not None
+            if outcome.score >= _SAME or (outcome.rank > 1 and expected):
+                items[outcome.probe] = sample.item
     if not fresh:
         raise InputError(
             "probes: none is new to the index. Give others, or none to cross-validate."
         )
     genuine = [outcome for outcome in fresh if outcome.truth in enrolled]
     strangers = [outcome for outcome in fresh if outcome.truth not in enrolled]
-    return Evaluation.of("labelled probes", genuine, strangers, duplicates)
+    return replace(Evaluation.of("labelled probes", genuine, strangers, duplicates), items=items)
 
 
 def _cross_validate(index: Index, work: Work) -> Evaluation:
@@ -60,7 +63,9 @@ def _cross_validate(index: Index, work: Work) -> Evaluation:
     some = subsample(_codes([s.identity for s in everyone]), _MOST_SAMPLES, _MOST_SAMPLES // 10)
     samples = index.export(everyone[row].key for row in some)
     labels = _codes([sample.identity for sample in samples])
-    contents = np.array([digest(encode(sample.item.arrays)) for sample in samples])
+    contents = np.array(
+        [hash(tuple(a.tobytes() for a in sample.item.arrays.values())) for sample in samples]
+    )
     named = _codes(
         [s.group or f"\0{content}" for s, content in zip(samples, contents, strict=True)]
     )

@@ -11,6 +11,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
+from PIL import Image
+
 from pyindex.errors import InputError, NotFoundError, PyIndexError, StorageError
 from pyindex.index import building, checking, editing, loading, refitting, summary
 from pyindex.index.enrolment import Shipment
@@ -99,6 +101,13 @@ class Index(Queries):
             show = Options.from_json(txn.state.options).handling.thumbnail
             thumbnail = show and show(decode(samples.prepared_inputs(txn, [row.id])[row.id]))
             return replace(editing.stored_samples(txn, rows)[0], thumbnail=thumbnail)
+
+    def thumbnail(self, item: Any) -> Image.Image | None:
+        """A probe as the index sees it, or None for kinds that cannot be looked at."""
+        kind = self._options(face="largest").handling
+        return (
+            kind.thumbnail(kind.reader.prepare(item, "the item", None)) if kind.thumbnail else None
+        )
 
     def export(self, keys: Iterable[str]) -> list[Sample]:
         """Samples with their stored inputs as items, oldest first, to query with or to index."""

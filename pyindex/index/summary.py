@@ -80,7 +80,7 @@ def _notes(state: State, model: ModelInfo, fitted: Fitted) -> list[str]:
     if not model.calibrated:
         notes.append(
             f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise is"
-            " rejected, but most strangers are not. Give some to `pyindex calibrate`."
+            " rejected, but many strangers may not be. Give some to `pyindex calibrate`."
         )
     if model.accuracy is not None and fitted.census.fitted_identities < fitted.census.identities:
         notes.append(

@@ -88,7 +88,9 @@ class Trainer:
         random = np.random.default_rng(_NOISE_SEED)
         noise = [kind.reader.noise(examples[i % len(examples)], random) for i in range(DECOYS)]
         decoys = _tagged(features, describe(features, noise))
-        model = Model.fit(described, decoys, some.labels, some.groups, choice, given.height)
+        model = Model.fit(
+            described, decoys, some.labels, some.groups, choice, given.height, menu.threshold
+        )
         census = Census(*everyone.size, *some.size, next_identity_id)
         return Fitted(model_id, features, model, census), some.ids, [d.values for d in described]
 

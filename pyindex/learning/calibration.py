@@ -71,7 +71,7 @@ class Calibration:
     fitted: Floats
     later: Floats
     strangers: int
-    """How many samples the curves rest on; 0 if they only keep out noise."""
+    """How many samples the curves rest on; 0 if they give one threshold for any rate."""
 
     @classmethod
     def fit(cls, encounters: Sequence[Encounter], scoring: str) -> Self:
@@ -88,15 +88,19 @@ class Calibration:
         return cls(np.array(fitted), np.array(later), strangers)
 
     @classmethod
-    def against_noise(cls, noise: Floats, genuine: Floats) -> Self:
-        """For a gallery with no identity to spare: a match need only score above noise.
+    def rough(cls, impostors: Floats, genuine: Floats) -> Self:
+        """For a gallery with no identity to spare: a match need only beat these few impostors.
 
-        In a few dimensions noise looks like data, so most held-out genuine scores must pass too.
+        In a few dimensions noise looks like data, so the held-out genuine scores must pass too.
         """
-        bar = max(0, _fisher(noise).max() + 0.05)
+        bar = _fisher(impostors[impostors < _TWIN]).max(initial=-0.05) + 0.05
         if len(genuine):
-            bar = min(bar, np.quantile(_fisher(genuine), 0.01) - 0.05)
-        passing = (bar >= _GRID).astype(np.float32)[None]
+            bar = min(bar, np.quantile(_fisher(genuine), 0.01) - 0.1)
+        return cls.fixed(math.tanh(bar))
+
+    @classmethod
+    def fixed(cls, threshold: float) -> Self:
+        passing = (np.tanh(_GRID) <= threshold).astype(np.float32)[None]
         return cls(passing, passing, strangers=0)
 
     def with_own(self, scores: Floats) -> "Calibration":

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
-from pyindex.learning.calibration import Calibration, Encounter
+from pyindex.learning.calibration import Calibration, Encounter, score_strangers
 from pyindex.learning.embedding import Described, Embedding
 from pyindex.learning.folds import Fold, identity_folds, sample_folds
 from pyindex.learning.mht import Mht, Trial
@@ -43,6 +43,7 @@ class Model:
         groups: Ints,
         choice: Choice,
         height: int | None,
+        known_threshold: float | None = None,
     ) -> Self:
         """`decoys` are `DECOYS` inputs of pure noise, which every gallery must turn away."""
         labels, scoring = np.unique(labels, return_inverse=True)[1], choice.scoring
@@ -54,16 +55,23 @@ class Model:
         if not few:
             return cls(choice, embedding, mht, Calibration.fit(fitter.encounters(), scoring))
 
-        def best(gallery: Floats, owners: Ints, probes: Floats) -> Floats:
-            scores: Floats = (
-                Enrolled.of(gallery, Roster.of(owners)).score_all(probes, scoring).max(1)
-            )
-            return scores
+        def scores(gallery: Floats, owners: Ints, probes: Floats) -> Floats:
+            return score_strangers(Enrolled.of(gallery, Roster.of(owners)), probes, scoring)
 
-        noise = best(vectors, labels, embedding([d.values for d in decoys]))
-        genuine = [best(trial.gallery, labels[trial.kept], trial.probes) for trial in trials]
-        calibration = Calibration.against_noise(noise, np.concatenate([noise[:0], *genuine]))
-        return cls(choice, embedding, mht, calibration)
+        impostors = scores(vectors, labels, embedding([d.values for d in decoys])).ravel()
+        held_out = (scores(t.gallery, labels[t.kept], t.probes).max(axis=1) for t in trials)
+        genuine = np.concatenate([impostors[:0], *held_out])
+        if choice.leaves_alone and known_threshold:
+            return cls(choice, embedding, mht, Calibration.fixed(known_threshold))
+        if (
+            choice.leaves_alone
+        ):  # Nothing pushed the identities apart, so each is the others' stranger.
+            some = np.arange(0, len(labels), 1 + len(labels) // _MOST_PROBES)
+            across = scores(vectors, labels, vectors[some])
+            impostors = np.append(
+                impostors, across[labels[some, None] != np.arange(labels.max() + 1)]
+            )
+        return cls(choice, embedding, mht, Calibration.rough(impostors, genuine))
 
 
 @dataclass(frozen=True)

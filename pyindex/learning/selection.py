@@ -12,7 +12,7 @@ from pyindex.descriptors.feature import Menu
 from pyindex.learning.embedding import Described, Stage, fit_subspace
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.linalg import coordinates
-from pyindex.learning.model import Fitter
+from pyindex.learning.model import FEWEST_IDENTITIES, Fitter
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import SCORINGS, Enrolled, combine
 from pyindex.learning.settings import Choice, Settings
@@ -40,6 +40,8 @@ def choose(
     choice = replace(choice, **{name: value for name, value in fixed.items() if value is not None})
     labels = np.unique(labels, return_inverse=True)[1]
     folds = sample_folds(labels, groups, enough=max(_ENOUGH_PROBES, len(labels) // 3))
+    if menu.threshold and labels.max() + 1 < FEWEST_IDENTITIES:
+        return choice
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return choice
     judge = _Judge(described, labels, folds, [given.scoring] if given.scoring else SCORINGS)

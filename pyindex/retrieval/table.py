@@ -14,9 +14,7 @@ from pyindex.retrieval.ivf import Ivf
 from pyindex.retrieval.threads import threads_for
 
 RETIRED = -1
-LARGEST_EXACT = (
-    4_000_000  # Numbers. Up to here a scan of them all is about as quick as a probe's embedding.
-)
+LARGEST_EXACT = 4_000_000  # Numbers: about a third of a millisecond to scan.
 _LONGEST_TAIL = 1024
 _SPARE = 4  # FAISS rounds near twins together, so a few more are fetched and scored exactly.
 
@@ -46,7 +44,7 @@ class Table:
 
     @property
     def is_large(self) -> bool:
-        return len(self.live) * self.buffer.shape[1] > LARGEST_EXACT
+        return len(self.live) * int(self.buffer.shape[1]) > LARGEST_EXACT
 
     def relabelled(self, labels: Ints) -> Self:
         return replace(self, labels=labels)

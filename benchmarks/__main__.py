@@ -1,0 +1,6 @@
+"""Every accuracy figure in the docs, from one command: python -m benchmarks"""
+
+import runpy
+
+for module in ("accuracy", "peers", "papers", "networks"):
+    runpy.run_module(f"benchmarks.{module}", run_name="__main__")

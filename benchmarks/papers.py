@@ -1,0 +1,307 @@
+"""The ablation, and the papers' experiments on our data: python -m benchmarks.papers [STUDY...]"""
+
+import sys
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+
+import numpy as np
+from PIL import Image
+from sklearn.manifold import SpectralEmbedding
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+
+import pyindex
+from benchmarks.accuracy import built, report
+from benchmarks.protocols import data_folder, items, percent, rank_one, splits
+from benchmarks.timing import once
+from pyindex import spd
+from pyindex.descriptors.feature import Batch
+from pyindex.descriptors.pictures import BASELINES, picture_menu
+from pyindex.estimators import (
+    AreaVote,
+    MHTClassifier,
+    QueryDrivenClassifier,
+    SubspaceClassifier,
+    neighbourhood_preserving_ratio,
+)
+from pyindex.estimators.subspaces import nearest_rows
+from pyindex.inputs.images import prepare_image
+from pyindex.inputs.sequences import prepare_sequence
+from pyindex.kernels import native
+from pyindex.learning.lie_lpp import fit_lie_lpp, matrix_size
+from pyindex.learning.linalg import coordinates
+from pyindex.learning.subspaces import lpp, pca
+
+AS_PRINTED = {"centre": False, "ridge": 0}
+picture = cache(prepare_image)
+
+
+def labelled(split):
+    return (
+        np.searchsorted(split.identities, [s.identity for s in side])
+        for side in (split.gallery, split.probes)
+    )
+
+
+def nearest(gallery, labels, probes, truth):
+    rows = nearest_rows(gallery.reshape(len(gallery), -1), probes.reshape(len(probes), -1), 1)
+    return percent(labels[rows[:, 0]] == truth)
+
+
+def ablation():
+    """One preset per protocol, stage by stage, with Lie-LPP keeping 70% of D."""
+    for protocol, preset in (
+        ("orl-2", "aligned"),
+        ("yaleb-2", "aligned"),
+        ("lfw-5", "aligned"),
+        ("kth-5", "texture"),
+        ("eth-4", "object"),
+        ("eth-category", "object"),
+    ):
+        rows = []
+        for split in splits(protocol):
+            split = replace(split, probes=split.probes[:: 1 + len(split.probes) // 1200])
+            labels, truth = labelled(split)
+            sides = [list(map(picture, items(side))) for side in (split.gallery, split.probes)]
+            (feature,) = picture_menu(preset, sides[0], False, None).features.values()
+            gallery, probes = (np.nan_to_num(Batch(side)[feature]) for side in sides)
+            size = round(0.7 * matrix_size(gallery))
+            printed, ours = (
+                fit_lie_lpp(gallery, None, size, **AS_PRINTED),
+                fit_lie_lpp(gallery, labels, size),
+            )
+            row = {
+                name: nearest(reduce(gallery), labels, reduce(probes), truth)
+                for name, reduce in (
+                    ("nearest", np.asarray),
+                    ("as printed", printed),
+                    ("ours", ours),
+                )
+            }
+            for name, options in (
+                ("subspace alone", {"keep": 1, "height": 0}),
+                ("+ subspace", {"keep": 0.7, "height": 0}),
+                ("+ MHT", {"keep": 0.7}),
+            ):
+                with built(split.gallery, features=preset, mirror=False, **options) as index:
+                    answers = index.identify_many(items(split.probes))
+                    row[name] = rank_one(answers, split.probes)
+            row["local"] = percent(answer.local for answer in answers)
+            flat = np.vstack(
+                [ours(side).reshape(len(side), -1) for side in (gallery, probes)]
+            ).astype(float)
+            points = coordinates(flat @ flat.T) if flat.shape[1] > len(flat) else flat
+            local = QueryDrivenClassifier().fit(points[: len(labels)], labels)
+            row["l-LDA"] = 100 * local.score(points[len(labels) :][::4], truth[::4])
+            rows.append(row)
+        report(f"{protocol}, {preset}", rows)
+
+
+def small_pixels(files, side):
+    images = (
+        Image.open(file).convert("L").resize((side, side), Image.Resampling.BILINEAR)
+        for file in files
+    )
+    return np.array([np.asarray(image, np.float32).ravel() / 255 for image in images])
+
+
+def everything(protocol):
+    split = splits(protocol)[0]
+    return items(split.gallery + split.probes), np.concatenate(list(labelled(split)))
+
+
+def enrol(labels, counts, seed):
+    """A mask with `counts` samples of each identity: a number, or a share of them."""
+    order, mask = np.random.default_rng(seed).permutation(len(labels)), np.zeros(len(labels), bool)
+    for label in set(labels):
+        own = order[labels[order] == label]
+        mask[own[: counts if counts >= 1 else round(counts * len(own))]] = True
+    return mask
+
+
+def yale():
+    """Tables 3 and 5: 32x32 raw intensities, and the covariance of their 5x5 patches."""
+    files, labels = everything("yaleb-2")
+    pixels, logs = small_pixels(files, 32), Batch(list(map(picture, files)))[BASELINES["patches"]]
+    for count in (2, 3, 4, 5):
+        rows = []
+        for seed in range(5):
+            known = enrol(labels, count, seed)
+            printed = fit_lie_lpp(logs[known], None, 15, **AS_PRINTED)(logs)
+            ours = fit_lie_lpp(logs[known], labels[known], 15)(logs)
+            spaces = {
+                "PCA": pca(pixels[known], 64).project(pixels),
+                "LPP": lpp(pixels[known], None, 64, 0.03).project(pixels),
+                "no reduction": logs,
+                "Lie-LPP as printed": printed,
+                "ours": ours,
+            }
+            rows.append(
+                {
+                    n: nearest(x[known], labels[known], x[~known], labels[~known])
+                    for n, x in spaces.items()
+                }
+            )
+        report(f"table 3, {count} enrolled", rows)
+    logs = logs[:, 0]
+    for size in (2, 4, 6, 8):
+        reduced = {
+            "Lie-LPP as printed": (
+                logs,
+                fit_lie_lpp(logs[:, None], None, size, **AS_PRINTED)(logs[:, None])[:, 0],
+            ),
+            "centred": (logs, fit_lie_lpp(logs[:, None], None, size)(logs[:, None])[:, 0]),
+            "LPP": (pixels, lpp(pixels, None, size * size, 0.03).project(pixels)),
+        }
+        ratios = {
+            f"{n} K={k}": 100 * neighbourhood_preserving_ratio(*pair, k)
+            for n, pair in reduced.items()
+            for k in (10, 40, 70)
+        }
+        report(f"table 5, d={size}", [ratios])
+
+
+def slides():
+    """The MHT against global models, each tuned by cross-validation of the enrolled samples."""
+    (yale_files, yale_labels), (orl_files, orl_labels) = everything("yaleb-2"), everything("orl-1")
+    eth_files, categories = everything("eth-category")
+    (outline,) = picture_menu("outline", [], False, False).features.values()
+    described = Batch(list(map(picture, eth_files)))[outline].reshape(len(eth_files), -1)
+    sets = {
+        "mixed faces": (
+            small_pixels(yale_files + orl_files, 20),
+            np.append(yale_labels, orl_labels + 38),
+        ),
+        "ETH-80 categories": (described, categories),
+    }
+    for (name, (points, labels)), share in product(sets.items(), (0.4, 0.7)):
+        rows = []
+        for seed in range(3):
+            known, row = enrol(labels, share, seed), {}
+            models = {
+                model.upper(): GridSearchCV(
+                    SubspaceClassifier(model),
+                    {
+                        "n_components": [32, 128],
+                        "shrinkage": [0.03] if model == "pca" else [0.01, 0.3],
+                    },
+                    cv=StratifiedKFold(3, shuffle=True, random_state=0),
+                )
+                for model in ("pca", "lda", "lpp")
+            }
+            for title, model in (
+                models | {"root": MHTClassifier(height=0), "MHT": MHTClassifier()}
+            ).items():
+                row[title] = 100 * model.fit(points[known], labels[known]).score(
+                    points[~known], labels[~known]
+                )
+            row["local"] = percent(
+                model.answering_nodes(points[~known]) < len(model.mht_.nodes) - 1
+            )
+            rows.append(row)
+        report(f"{name}, {share:.0%}", rows)
+    pixels, known = small_pixels(orl_files, 24), enrol(orl_labels, 7, 0)
+    models = {f"l-{m.upper()}": QueryDrivenClassifier(m) for m in ("pca", "lda", "lpp")} | {
+        "vote of l-LDA": AreaVote()
+    }
+    report(
+        "ORL, three left out",
+        [
+            {
+                n: 100
+                * m.fit(pixels[known], orl_labels[known]).score(pixels[~known], orl_labels[~known])
+                for n, m in models.items()
+            }
+        ],
+    )
+
+
+def mht():
+    """The default index against the same one with its root alone, paired over the splits."""
+    for protocol in ("orl-5", "yaleb-5", "eth-4", "eth-category", "lfw-5", "omniglot-10"):
+        rows = []
+        for split in splits(protocol):
+            probes = split.probes[:: 1 + len(split.probes) // 5000]
+            with built(split.gallery) as index:
+                answers = index.identify_many(items(probes))
+                row = {"MHT": rank_one(answers, probes), "local": percent(a.local for a in answers)}
+                if row["local"]:
+                    index.refit(height=0)
+                    answers = index.identify_many(items(probes))
+                rows.append(row | {"root": rank_one(answers, probes)})
+        report(protocol, rows)
+
+
+def leave_one_out(parts, labels):
+    """Rank-1 under the median Hausdorff distance, each sequence against all the others."""
+    distances = np.full((len(parts), len(parts)), np.inf)
+    for i, j in zip(*np.triu_indices(len(parts), 1), strict=True):
+        distances[i, j] = distances[j, i] = spd.median_hausdorff(parts[i], parts[j])
+    return percent(labels[distances.argmin(axis=1)] == labels)
+
+
+def window_study(title, sequences, labels, sizes):
+    """Reductions are fitted without labels, so the sequence left out tells them nothing."""
+    scale = np.sqrt(np.mean([frames.var(axis=0).mean() for frames in sequences]))
+    seconds, logs = once(
+        lambda: [spd.window_logs(frames / scale, 20, 10, 1e-3) for frames in sequences]
+    )
+    some = np.vstack(logs)[:: 1 + sum(map(len, logs)) // 2000, None]
+    report(f"{title}, logs", [{"s": seconds, "windows": sum(map(len, logs))}])
+
+    def run(size, metric, options):
+        parts = logs
+        if size:
+            reduce = fit_lie_lpp(some, None, size, **options)
+            parts = [reduce(each[:, None])[:, 0] for each in logs]
+        if metric == "Euclidean":
+            parts = [native.pack(spd.expm(native.unpack(each))) for each in parts]
+        return leave_one_out(parts, labels)
+
+    forms = [(0, "none", {})] + [
+        (s, *form) for s in sizes for form in (("as printed", AS_PRINTED), ("centred", {}))
+    ]
+    for (size, form, options), metric in product(forms, ("log-Euclidean", "Euclidean")):
+        seconds, accuracy = once(partial(run, size, metric, options))
+        report(f"  d={size or 'D'} {form}", [{metric: accuracy, "s": seconds}])
+
+
+def motion():
+    """Tables 1 and 2."""
+    files, labels = everything("hdm05-1")
+    window_study(
+        "HDM05", [prepare_sequence(file)["frames"] for file in files], labels, (10, 15, 20)
+    )
+    files = sorted((data_folder() / "cmu/joints").glob("*/*.npy"))
+    sequences, labels = (
+        list(map(np.load, files)),
+        np.unique([f.parent.name for f in files], return_inverse=True)[1],
+    )
+    window_study("CMU", sequences, labels, (3,))
+    frames, cuts = (
+        np.vstack([s[::5] for s in sequences]),
+        np.cumsum([len(s[::5]) for s in sequences])[:-1],
+    )
+    spaces = {
+        "PCA": lambda: pca(frames, 9).project(frames),
+        "LPP": lambda: lpp(frames, None, 9, 0.03).project(frames),
+        "Laplacian eigenmaps": lambda: SpectralEmbedding(9, random_state=0).fit_transform(frames),
+    }
+    for name, embed in spaces.items():
+        seconds, accuracy = once(lambda embed=embed: leave_one_out(np.split(embed(), cuts), labels))
+        report("  frames, 9 dimensions", [{name: accuracy, "s": seconds}])
+    for features in ("auto", "windows"):
+        samples, errors = [pyindex.Sample(file, file.parent.name) for file in files], 0
+        for left_out in samples:
+            with built(
+                [s for s in samples if s is not left_out], kind="sequence", features=features
+            ) as index:
+                errors += index.identify(left_out.item).matches[0].identity != left_out.identity
+        report(f"  the index, {features}", [{f"errors of {len(samples)}": errors}])
+
+
+STUDIES = {study.__name__: study for study in (ablation, yale, slides, mht, motion)}
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:] or STUDIES:
+        STUDIES[argument]()

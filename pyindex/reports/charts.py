@@ -1,0 +1,145 @@
+"""The evaluation's charts, as inline SVG."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyindex.index.results import NodeInfo
+from pyindex.reports.markup import Markup, tag
+
+BLUE, ORANGE, GREY = "#0969da", "#d1600a", "#d8dee4"
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 324, 250, 46, 306, 34, 206
+
+Ticks = Sequence[tuple[float, str]]
+
+
+@dataclass(frozen=True)
+class _Axes:
+    """Each axis runs from its first tick to its last."""
+
+    title: str
+    label: str
+    across: Ticks
+    up: Ticks
+
+    def x(self, value: float) -> float:
+        return round(
+            float(np.interp(value, (self.across[0][0], self.across[-1][0]), (_LEFT, _RIGHT))), 1
+        )
+
+    def y(self, value: float) -> float:
+        return round(float(np.interp(value, (self.up[0][0], self.up[-1][0]), (_BOTTOM, _TOP))), 1)
+
+    def line(self, points: Sequence[tuple[float, float]], colour: str, **style: object) -> Markup:
+        listed = " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)
+        return tag(
+            "polyline", points=listed, stroke=colour, **{"fill": "none", "stroke_width": 2} | style
+        )
+
+    def draw(self, *marks: Markup) -> Markup:
+        ends = self.across[0][0], self.across[-1][0]
+        return tag(
+            "svg",
+            tag("text", self.title, x=0, y=14, font_weight="bold"),
+            *(
+                self.line([(end, value) for end in ends], GREY, stroke_width=1)
+                for value, _ in self.up
+            ),
+            *(_label(text, _LEFT - 6, self.y(value) + 4, "end") for value, text in self.up),
+            *(_label(text, self.x(value), _BOTTOM + 17) for value, text in self.across),
+            _label(self.label, (_LEFT + _RIGHT) / 2, _HEIGHT - 6),
+            *marks,
+            width=_WIDTH,
+            viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
+            role="img",
+        )
+
+
+def cmc(shares: Sequence[float]) -> Markup:
+    ranks = sorted({1, max(2, len(shares)), *range(5, len(shares) - 1, 5)})
+    axes = _Axes(
+        "Right identity within a rank", "rank", [(k, str(k)) for k in ranks], _percents(shares)
+    )
+    return axes.draw(axes.line(list(enumerate(shares, 1)), BLUE))
+
+
+def open_set(points: Sequence[tuple[float, float]]) -> Markup:
+    rates = [(power, f"{100 * 10.0**power:g}%") for power in range(-3, 1)]
+    up = _percents([share for _, share in points])
+    axes = _Axes("Probes named correctly", "strangers accepted", rates, up)
+    return axes.draw(axes.line([(np.log10(rate), share) for rate, share in points], BLUE))
+
+
+def distributions(genuine: Sequence[float], strangers: Sequence[float], threshold: float) -> Markup:
+    lowest = min(0.999, threshold, *genuine, *strangers)
+    digits = 1 + int(np.ceil(-np.log10(1 - lowest)))
+    edges = np.linspace(np.floor(lowest * 10**digits) / 10**digits, 1, 41)
+    series = [
+        (np.histogram(scores, edges)[0] / len(scores), name, colour)
+        for scores, name, colour in ((genuine, "genuine", BLUE), (strangers, "strangers", ORANGE))
+        if scores
+    ]
+    top = np.ceil(10 * max((shares.max() for shares, *_ in series), default=1)) / 10
+    across = [(edge, f"{edge:.{max(2, digits)}f}") for edge in edges[::20]]
+    axes = _Axes("Best scores", "score", across, [(v, f"{v:.0%}") for v in (0, top / 2, top)])
+    marks = [
+        axes.line(
+            [(threshold, 0), (threshold, top)], "#1c2128", stroke_dasharray="4 3", stroke_width=1
+        )
+    ]
+    marks.append(_label("threshold", min(axes.x(threshold), _RIGHT - 14), _TOP - 4))
+    for position, (shares, name, colour) in enumerate(series):
+        steps = zip(edges.repeat(2), [0, *shares.repeat(2), 0], strict=True)
+        marks.append(axes.line(list(steps), colour, fill=colour, fill_opacity=0.25, stroke_width=1))
+        marks.append(
+            tag("text", tag("tspan", "■ ", fill=colour), name, x=150 + 76 * position, y=14)
+        )
+    return axes.draw(*marks)
+
+
+def tree(nodes: Sequence[NodeInfo]) -> Markup:
+    """The root on top, each node with its held-out accuracy; those that answer are filled."""
+    places: dict[int, tuple[float, float]] = {}
+    next_leaf = iter(range(len(nodes)))
+
+    def place(node: int, depth: int) -> float:
+        below = [place(child, depth + 1) for child, n in enumerate(nodes) if n.parent == node]
+        places[node] = (
+            float(np.mean(below)) if below else 40 + 80 * next(next_leaf),
+            24 + 60 * depth,
+        )
+        return places[node][0]
+
+    place(len(nodes) - 1, 0)
+    edges, boxes = [], []
+    for position, node in enumerate(nodes):
+        x, y = places[position]
+        if node.parent is not None:
+            edges.append(
+                tag(
+                    "line",
+                    x1=x,
+                    y1=y,
+                    x2=places[node.parent][0],
+                    y2=places[node.parent][1],
+                    stroke="#8c959f",
+                )
+            )
+        fill, stroke = ("#ddf0ff", BLUE) if node.used else ("white", "#8c959f")
+        boxes += [
+            tag("rect", x=x - 36, y=y - 19, width=72, height=38, rx=6, fill=fill, stroke=stroke),
+            _label("untested" if node.accuracy is None else f"{node.accuracy:.1%}", x, y - 2),
+            _label(f"n = {node.samples:,}", x, y + 13),
+        ]
+    width, height = (max(sizes) + 42 for sizes in zip(*places.values(), strict=True))
+    return tag("svg", *edges, *boxes, width=width, viewBox=f"0 0 {width} {height}", role="img")
+
+
+def _label(text: str, x: float, y: float, anchor: str = "middle") -> Markup:
+    return tag("text", text, x=x, y=y, text_anchor=anchor)
+
+
+def _percents(shares: Sequence[float]) -> Ticks:
+    lowest = min(0.8, np.floor(5 * min(shares)) / 5)
+    return [(value, f"{value:.0%}") for value in np.linspace(lowest, 1, 5)]

@@ -1,0 +1,120 @@
+"""The pages of `pyindex query --html` and `pyindex evaluate --html`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from PIL import Image
+
+from pyindex.errors import InputError, NotFoundError
+from pyindex.evaluation import Evaluation
+from pyindex.index.index import Index
+from pyindex.index.results import Answer
+from pyindex.inputs.images import prepare_image, thumbnail
+from pyindex.inputs.samples import Cropped, path_of
+from pyindex.reports import charts
+from pyindex.reports.markup import Markup, card, page, tag
+
+_PAIRS_SHOWN = 12
+
+
+def query_page(index: Index, answers: Iterable[tuple[Any, Answer]]) -> str:
+    """Each probe, given with its answer, beside its matches."""
+    sections = []
+    for number, (item, answer) in enumerate(answers):
+        bar = [] if answer.threshold is None else [f"threshold {answer.threshold:.3f}"]
+        probe = card(
+            _probe(index, item, answer), "probe", path_of(item) or str(number), *bar, style="probe"
+        )
+        matches = [
+            _sample(
+                index, m.sample, f"{m.score:.3f}", "named" if m.identity == answer.identity else ""
+            )
+            for m in answer.matches
+        ]
+        sections += [
+            tag("h2", answer.identity or "unknown"),
+            tag("div", probe, *matches, class_="row"),
+        ]
+    return page(f"Answers from {index.name}", *sections)
+
+
+def evaluation_page(index: Index, found: Evaluation) -> str:
+    figures = {
+        "rank 1": found.rank_one,
+        "named": found.named,
+        "strangers accepted": found.false_accepts,
+    }
+    headline = [
+        tag("div", tag("b", f"{v:.1%}"), tag("small", name))
+        for name, v in figures.items()
+        if v is not None
+    ]
+    plots = [charts.cmc(found.cmc)] if found.cmc else []
+    plots += [charts.open_set(found.open_set)] if found.open_set else []
+    plots.append(charts.distributions(found.genuine_scores, found.stranger_scores, found.threshold))
+    sections = [
+        tag(
+            "p",
+            f"{found.probes:,} probes and {found.strangers:,} strangers, by {found.method}.",
+            class_="note",
+        ),
+        tag("div", *headline, class_="row figures"),
+        tag("h2", "Curves"),
+        tag("div", *plots, class_="row"),
+        *_pairs(
+            index,
+            found,
+            "Most confused",
+            [(c.probe, c.identity, c.sample, f"taken for it {c.count}x") for c in found.confusions],
+        ),
+        *_pairs(
+            index,
+            found,
+            "Perhaps mislabelled",
+            [(s.probe, s.identity, s.sample, f"{s.score:.3f}") for s in found.suspects],
+        ),
+        *_pairs(index, found, "Duplicates", [(a, "probe", b, "") for a, b in found.duplicates]),
+    ]
+    if model := index.info().model:
+        legend = "Each node's accuracy on the held-out samples in its patch. Shaded nodes answer."
+        sections += [
+            tag("h2", "Model Hierarchical Tree"),
+            tag("p", legend, class_="note"),
+            charts.tree(model.nodes),
+        ]
+    return page(f"Evaluation of {index.name}", *sections)
+
+
+def _pairs(
+    index: Index, found: Evaluation, title: str, pairs: Sequence[tuple[str, str, str, str]]
+) -> Iterator[Markup]:
+    def probe(key: str, identity: str) -> Markup:
+        if key in found.items:
+            return card(index.thumbnail(found.items[key]), identity, key)
+        return _sample(index, key, "")
+
+    if pairs:
+        shown = [
+            tag("div", probe(key, identity), _sample(index, sample, note), class_="pair")
+            for key, identity, sample, note in pairs[:_PAIRS_SHOWN]
+        ]
+        yield tag("h2", title)
+        yield tag("div", *shown, class_="row")
+
+
+def _sample(index: Index, key: str, note: str, style: str = "") -> Markup:
+    try:
+        sample = index.get(key)
+    except NotFoundError:
+        return card(None, "removed since", note)
+    metadata = (f"{name}: {value}" for name, value in sample.metadata.items())
+    return card(sample.thumbnail, sample.identity, note, key, *metadata, style=style)
+
+
+def _probe(index: Index, item: Any, answer: Answer) -> Image.Image | None:
+    if answer.box:
+        return thumbnail(prepare_image(Cropped(item, answer.box)))
+    try:
+        return index.thumbnail(item)
+    except InputError:  # A photo with no face.
+        return None

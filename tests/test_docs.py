@@ -1,0 +1,53 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.subjects import ROOT, run_python, save, shot
+from tests.test_cli import ENVIRONMENT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NAMES = ["ada", "grace", "grace2", "alan", *(f"person{n}" for n in range(16))]
+
+
+def examples(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for subject, name in enumerate(NAMES):
+        for number in range(3):
+            save(tmp_path / f"faces/{name}/{number}.png", shot(subject, number))
+    for subject in range(100, 125):
+        save(tmp_path / f"visitors/{subject}.png", shot(subject, 0))
+    for name, picture in {
+        "probe": shot(0, 8),
+        "probe2": shot(0, 9),
+        "stranger": shot(99, 0),
+    }.items():
+        save(tmp_path / f"{name}.png", picture)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "python")], ids=lambda p: p.name)
+def test_the_python_examples_run(page, folder):
+    run_python(f"os.chdir(sys.argv[1])\n{examples(page, 'python')}", folder)
+    assert list(folder.glob("*.db"))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "sh")], ids=lambda p: p.name)
+def test_the_shell_examples_run(page, folder):
+    command = ["bash", "-ec", examples(page, "sh")]
+    shown = subprocess.check_output(command, cwd=folder, env=os.environ | ENVIRONMENT, text=True)
+    assert "probe.png: ada" in shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_pages_and_headings(page):
+    for name, anchor in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.M)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
