@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CPP := $(wildcard cpp/*/*.?pp cpp/include/*/*.hpp)
+# With -S, the import check sees the source tree and not the editable install.
+LIBRARIES = $(wildcard .venv/lib/*/site-packages)
 
 .PHONY: demo test lint format
 
@@ -14,7 +16,7 @@ lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	PYTHONPATH=$(LIBRARIES) $(BIN)/python -S $(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 format: .venv/tools
@@ -26,7 +28,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "pip>=25.1"
 
-.venv/installed: pyproject.toml CMakeLists.txt $(CPP) $(wildcard migrations/*/*.py) | $(BIN)/python
+.venv/installed: pyproject.toml CMakeLists.txt $(CPP) | $(BIN)/python
 	@echo "Compiling the C++ kernels; this takes a few minutes."
 	$(BIN)/pip install --quiet --editable ".[demo]"
 	touch $@

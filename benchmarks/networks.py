@@ -1,4 +1,4 @@
-"""Pretrained networks against cosine search on their own embeddings: python -m benchmarks.networks"""
+"""Networks against cosine search on their own embeddings: python -m benchmarks.networks"""
 
 import sys
 from contextlib import suppress

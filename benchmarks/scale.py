@@ -67,7 +67,8 @@ def vectors(difficulty, count):
 
 def in_new_process(function, *arguments):
     """Its result, so that its memory is its own."""
-    code = f"import json, sys; from benchmarks import scale; print(json.dumps(scale.{function.__name__}(*sys.argv[1:])))"
+    call = f"scale.{function.__name__}(*sys.argv[1:])"
+    code = f"import json, sys; from benchmarks import scale; print(json.dumps({call}))"
     return json.loads(subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)]))
 
 
@@ -161,7 +162,8 @@ def against_peers(difficulty):
                 lambda: plain.search(probes, 5),
                 rounds=3,
             )
-            note = f"rank-1 {accuracy(found)} against {accuracy(labels[plain.search(probes, 1)[1][:, 0]])}"
+            nearest = labels[plain.search(probes, 1)[1][:, 0]]
+            note = f"rank-1 {accuracy(found)} against {accuracy(nearest)}"
             compare(
                 "identify_many, per vector",
                 ours / PROBES,

@@ -151,7 +151,8 @@ def build(protocol, recipe, **given):
         with tempfile.TemporaryDirectory() as folder:
             ours, index = once(partial(pyindex.build, split.gallery, f"{folder}/i.db", **options))
             with index:
-                note = f"rank-1 {rank_one(index.identify_many(items(probes)), probes):.1f} against {bar:.1f}"
+                found = rank_one(index.identify_many(items(probes)), probes)
+        note = f"rank-1 {found:.1f} against {bar:.1f}"
         compare(f"build {protocol}, {label}", ours, "NumPy, scikit-learn", theirs, note)
 
 

@@ -23,7 +23,9 @@ def duration(seconds):
 
 def compare(work, ours, peer, theirs, note=""):
     print(
-        f"{work:44}{duration(ours):>10}  {peer:26}{duration(theirs):>10}{theirs / ours:7.1f}x  {note}",
+        f"{work:44}{duration(ours):>10}  {peer:26}{duration(theirs):>10}",
+        f"{theirs / ours:6.2f}x",
+        note,
         flush=True,
     )
 

@@ -12,7 +12,8 @@ from pyindex.errors import (
     StorageError,
 )
 from pyindex.evaluation import Evaluation, evaluate
-from pyindex.index.index import Index, build, create, open
+from pyindex.index.index import Index
+from pyindex.index.opening import build, create, open
 from pyindex.index.results import (
     Answer,
     Changes,

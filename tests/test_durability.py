@@ -89,6 +89,6 @@ def test_a_dropped_connection_gives_a_clear_error_and_a_whole_index(postgres):
             index.add(shot(9, 0), "s9")
         assert (len(index), index.check()) == (8, pyindex.CheckReport([], []))
         postgres.execute(
-            "SELECT pg_terminate_backend(pid, 1000) FROM pg_stat_activity WHERE datname LIKE 'test%'"
+            "SELECT pg_terminate_backend(pid, 1000) FROM pg_stat_activity WHERE datname ~ '^test'"
         )
         assert best(index, shot(1, 9)) == "s1"

@@ -34,7 +34,9 @@ MAKERS = {
 
 def write(path, kind, item):
     if kind == "image-set":
-        return [save(path / f"{n}.png", frame) for n, frame in enumerate(item)][0].parent
+        for number, frame in enumerate(item):
+            save(path / f"{number}.png", frame)
+        return path
     path.parent.mkdir(parents=True, exist_ok=True)
     np.save(path, item)
     return path.with_suffix(".npy")

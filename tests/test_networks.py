@@ -83,7 +83,8 @@ def test_dinov2_is_loaded_by_name_and_from_a_folder(path, tmp_path):
             print(index.identify(data.chelsea()[50:, :-60]).identity)
         import transformers
         transformers.AutoModel.from_pretrained("facebook/dinov2-small").save_pretrained(sys.argv[2])
-        print(pyindex.open(sys.argv[1], features="hf:" + sys.argv[2]).identify(data.coffee()).identity)
+        index = pyindex.open(sys.argv[1], features="hf:" + sys.argv[2])
+        print(index.identify(data.coffee()).identity)
     """
     quiet = os.environ | {"HF_HUB_VERBOSITY": "error"}
     assert run_python(code, path, tmp_path / "model", env=quiet).split() == ["chelsea", "coffee"]

@@ -70,7 +70,9 @@ def test_windows_are_ranked_by_the_median_hausdorff_distance(path):
 def test_bvh_gives_positions_without_heading_or_ground_position(tmp_path):
     (tmp_path / "a.BVH").write_bytes(BVH.replace("\n", "\r\n").encode())
     prepared = prepare_sequence(tmp_path / "a.BVH")
-    hand = [1, 11, 0] + Rotation.from_euler("ZXY", [10, 20, 30], degrees=True).apply([3, 0, 0])
+    hand = np.array([1, 11, 0]) + Rotation.from_euler("ZXY", [10, 20, 30], degrees=True).apply(
+        [3, 0, 0]
+    )
     np.testing.assert_allclose(prepared["frames"], [[0, 9, 0, 1, 11, 0, *hand]] * 2, atol=1e-5)
     assert prepared["channels"].tolist()[2::3] == ["hips.z", "arm.z", "arm end.z"]
     for length in (60, len(BVH) - 9):

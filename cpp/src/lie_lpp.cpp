@@ -35,7 +35,8 @@ void reduce(Stack<const float> logs, const float *mean, Stack<const float> maps,
   const Index grain = grain_for(logs.rows * size * size * size);
   parallel_for(logs.count, grain, threads, [&](Index begin, Index end) {
     Difference centred(size);
-    Padded map = padded<float>(size, kept), half = padded<float>(size, kept), full = padded<float>(kept, kept);
+    Padded map = padded<float>(size, kept), half = padded<float>(size, kept),
+           full = padded<float>(kept, kept);
     for (Index region = 0; region < logs.rows; ++region) {
       const Index offset = region * logs.cols;
       map.topLeftCorner(size, kept) = maps[region];

@@ -67,7 +67,8 @@ private:
 
 double median_root(Eigen::VectorXf squares) {
   std::sort(squares.begin(), squares.end());
-  return (std::sqrt(squares[(squares.size() - 1) / 2]) + std::sqrt(squares[squares.size() / 2])) / 2;
+  return (std::sqrt(squares[(squares.size() - 1) / 2]) + std::sqrt(squares[squares.size() / 2])) /
+         2;
 }
 
 } // namespace

@@ -12,7 +12,8 @@ enum class Part { whole, upper };
 /// Zeros, with whole blocks of rows and whole registers of columns.
 template <class Scalar> RowMajor<Scalar> padded(Index rows, Index cols) {
   const Index lanes = register_bytes / sizeof(Scalar);
-  return RowMajor<Scalar>::Zero(round_up(rows, row_block), round_up(cols, std::max(lanes, row_block)));
+  return RowMajor<Scalar>::Zero(round_up(rows, row_block),
+                                round_up(cols, std::max(lanes, row_block)));
 }
 
 /// out = left' * right over their first `depth` rows. All three come from `padded`.

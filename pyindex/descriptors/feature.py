@@ -29,7 +29,7 @@ class Feature(ABC):
         """
 
     def parts(self, prepared: Named) -> Floats:
-        """One sample's descriptors, shape (parts, regions, length), of which `describe` is the mean."""
+        """One sample's descriptors, shape (parts, regions, length). `describe` is their mean."""
         return self.describe(Batch([prepared]))
 
     @property
@@ -95,7 +95,7 @@ def menu_of(
     prior: tuple[str, ...],
     on_request: dict[str, Feature] | None = None,
 ) -> Menu:
-    """The menu for `auto`, or for the names joined by plus signs. A variant goes by its own name."""
+    """The menu for `auto`, or for names joined by plus signs. A variant goes by its own name."""
     if features == "auto":
         return Menu(tried, prior)
     known = {name.rpartition(":")[2]: f for name, f in (tried | (on_request or {})).items()}

@@ -35,7 +35,7 @@ class Logarithm(Feature):
 
 
 def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
-    """`recentred` is the tangent space at the gallery's mean; `plain` is the one at the identity."""
+    """`recentred` is the tangent space at the gallery's mean; `plain` that at the identity."""
     matrices = stacked(inputs, "matrix").astype(np.float64) if inputs else np.ones((1, 1, 1))
     powers = np.median(np.diagonal(matrices, axis1=1, axis2=2), axis=0)
     level = powers.mean() or matrices.max()

@@ -1,4 +1,4 @@
-"""Descriptors of frames x channels. `scale` is the size of the gallery's movements, fixed per model."""
+"""Descriptors of frames x channels. `scale` is the size of the gallery's movements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

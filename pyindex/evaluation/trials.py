@@ -13,6 +13,7 @@ from pyindex.errors import InputError
 from pyindex.evaluation.figures import RANKS, Evaluation, Outcome
 from pyindex.index.index import Index
 from pyindex.index.intake import Source
+from pyindex.index.opening import build_alike
 from pyindex.index.work import Progress, Work, batched
 from pyindex.inputs.samples import Sample
 from pyindex.learning.folds import holding_units, identity_folds, sample_folds, subsample
@@ -91,7 +92,7 @@ def _cross_validate(index: Index, work: Work) -> Evaluation:
 def _scratch_index(like: Index, samples: Sequence[Sample]) -> Iterator[Index]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        like.build_alike(samples, Path(folder, "fold")) as fold,
+        build_alike(like, samples, Path(folder, "fold")) as fold,
     ):
         yield fold
 

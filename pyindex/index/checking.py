@@ -5,7 +5,7 @@ from pyindex.index.fitted import Fitted
 from pyindex.index.refitting import describe_missing, refit
 from pyindex.index.results import CheckReport
 from pyindex.index.work import Work
-from pyindex.store import audit
+from pyindex.store import audit, erasure
 from pyindex.store.database import Database
 from pyindex.store.transaction import Transaction
 
@@ -13,6 +13,8 @@ from pyindex.store.transaction import Transaction
 def check(database: Database, repair: bool) -> CheckReport:
     with database.reading() as txn:
         found, bad_model = audit.audit(txn), not _model_is_whole(txn)
+    if repair:
+        erasure.erase(database, txn.state, removed=False)
     derivable = [
         f"{count} {what}"
         for count, what in (

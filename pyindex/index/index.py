@@ -1,41 +1,31 @@
-"""The index that users hold, and the three ways to get one."""
+"""The index that users hold."""
 
 import json
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any, Self
 
 from PIL import Image
 
-from pyindex.errors import InputError, NotFoundError, PyIndexError, StorageError
-from pyindex.index import building, checking, editing, loading, refitting, summary
-from pyindex.index.enrolment import Shipment
+from pyindex.errors import InputError, NotFoundError
+from pyindex.index import checking, editing, loading, refitting, summary
 from pyindex.index.intake import Intake, Source
 from pyindex.index.options import Options
 from pyindex.index.queries import Queries
 from pyindex.index.replica import discard_cache
 from pyindex.index.results import Changes, CheckReport, Info, StoredSample
 from pyindex.index.work import Progress, Work
+from pyindex.index.writer import Writer
 from pyindex.inputs.networks.network import Network
 from pyindex.inputs.samples import Prepared, Sample
 from pyindex.learning.calibration import FEWEST_PAIRS
-from pyindex.store import erasure, identities, models, samples, staging
+from pyindex.store import identities, samples, staging
 from pyindex.store.codec import decode, encode
 from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
-from pyindex.store.transaction import State, Transaction
-
-_log = logging.getLogger("pyindex")
-
-
-class _DryRunError(Exception):
-    """Rolls a transaction back."""
 
 
 class Index(Queries):
@@ -47,7 +37,9 @@ class Index(Queries):
     built: Changes | None = None
     """What `build` indexed, skipped and ignored, on the index that it returned."""
 
-    _reminded: int | None = None  # The last model that was said to be due for a refit.
+    def __init__(self, database: Database, network: Network | None) -> None:
+        super().__init__(database, network)
+        self._writer = Writer(database, self._replica)
 
     def __enter__(self) -> Self:
         return self
@@ -130,11 +122,6 @@ class Index(Queries):
             item = Prepared(decode(arrival.prepared or b""))
             yield Sample(item, identity, key, json.loads(metadata or "{}"), group)
 
-    def build_alike(self, source: Source, database: Place) -> "Index":
-        """Build another index, with the options that this one was given."""
-        options = self._options()
-        return _make(Intake.of(source, options), database, options, False, Work())
-
     def info(self) -> Info:
         """Sizes, settings, the accuracy to expect, and what needs attention."""
         with self._replica.reading() as (txn, snapshot):
@@ -166,7 +153,7 @@ class Index(Queries):
     ) -> list[str]:
         """Enrol Samples, a folder or a manifest in one transaction, and return their keys."""
         intake = Intake.of(source, self._options(face), pattern, skip_bad)
-        return self._load(intake, Work(progress))
+        return self._writer.load(intake, Work(progress))
 
     def sync(
         self,
@@ -190,35 +177,35 @@ class Index(Queries):
             with self._database.reading() as txn:
                 listed = loading.listed_samples(txn, intake.corpus)
             before_removing([row.key for row in loading.vanished(intake, listed)], len(listed))
-        self._load(intake, Work(progress), prune=True, dry_run=dry_run)
+        self._writer.load(intake, Work(progress), prune=True, dry_run=dry_run)
         return intake.changes
 
     def remove(self, *keys: str) -> None:
         """Remove samples: all of them, or none if a key is unknown."""
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             editing.remove(txn, editing.rows_of_keys(txn, keys))
 
     def remove_identity(self, *names: str) -> list[str]:
         """Remove identities with all their samples, and return the samples' keys."""
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             rows = {row for name in names for row in editing.rows_of_identity(txn, name)}
             return editing.remove(txn, sorted(rows))
 
     def rename(self, old: str, new: str) -> None:
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             editing.rename(txn, old, new)
 
     def merge(self, identity: str, into: str) -> None:
         """Give all of one identity's samples to another."""
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             editing.merge(txn, identity, into)
-        self._refit_if_due(txn.state)
+        self._writer.refit_if_due(txn.state)
 
     def update(
         self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> None:
         """Correct a sample's identity, replace its metadata, or both."""
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             editing.update(txn, key, identity, metadata)
 
     def configure(
@@ -226,7 +213,7 @@ class Index(Queries):
     ) -> None:
         """Change the stored defaults that need no new model."""
         given = {"false_accept_rate": false_accept_rate, "auto_refit": auto_refit}
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             changes = {name: value for name, value in given.items() if value is not None}
             txn.state.options = Options.from_json(txn.state.options).updated(changes).to_json()
 
@@ -249,17 +236,13 @@ class Index(Queries):
         They are stored, so that every refit uses them. An empty list deletes them.
         """
         options = self._options()
-        prepared = [
-            encode(arrays)
-            for arrays in options.handling.reader.prepare_all(
-                list(strangers), "stranger", 0, options.layout
-            )
-        ]
+        inputs = options.handling.reader.prepare_all(list(strangers), "stranger", 0, options.layout)
+        prepared = list(map(encode, inputs))
         if 0 < len(prepared) < FEWEST_PAIRS:
             raise InputError(
                 f"strangers: {len(prepared)} are too few. Give {FEWEST_PAIRS} or more."
             )
-        with self._writing() as txn:
+        with self._writer.transaction() as txn:
             fitted = self._replica.model(txn)
             if fitted is None:
                 raise NotFoundError(f"{txn.name}: it is empty. Add samples before calibrating.")
@@ -280,116 +263,3 @@ class Index(Queries):
     def _options(self, face: str | None = None) -> Options:
         with self._database.reading() as txn:
             return Options.from_json(txn.state.options).reading_by(self._network, face)
-
-    @contextmanager
-    def _writing(self, work: Work | None = None) -> Iterator[Transaction]:
-        """A transaction that leaves a model just when there are samples, and no removed bytes."""
-        with self._database.writing() as txn:
-            yield txn
-            if txn.state.sample_count and txn.state.model_id is None:
-                refitting.refit(txn, work or Work(), changes={})
-            elif txn.state.model_id and not txn.state.sample_count:
-                models.activate(txn, None)
-                models.drop_unused(txn, after=0, limit=1)
-                txn.state.changes_since_fit = 0
-                options = replace(Options.from_json(txn.state.options), layout=None)
-                txn.state.options = options.to_json()
-            if txn.removed_something:  # Before the commit too, in case nothing runs after it.
-                discard_cache(self._database.location)
-        if txn.removed_something:
-            discard_cache(self._database.location)
-        erasure.erase(self._database, txn.state, txn.removed_something)
-
-    def _load(
-        self, intake: Intake, work: Work, prune: bool = False, dry_run: bool = False
-    ) -> list[str]:
-        with self._database.reading() as txn:
-            fitted = None if dry_run else self._replica.model(txn)
-            known = loading.known_contents(loading.listed_samples(txn, intake.corpus))
-        shipments = [Shipment.of(arrivals, fitted) for arrivals in intake.read(known, work)]
-        keys: list[str] = []
-        with suppress(_DryRunError), self._writing(work) as txn:
-            fitted = None if dry_run else self._replica.model(txn)
-            keys = loading.write_all(txn, intake, shipments, fitted, prune)
-            if dry_run:
-                raise _DryRunError
-        if not dry_run:
-            self._refit_if_due(txn.state)
-        return keys
-
-    def _refit_if_due(self, state: State) -> None:
-        """The write before it is committed, so a failure here must not look like its failure."""
-        if not refitting.is_due(state):
-            return
-        if refitting.refits_itself(state):
-            try:
-                refitting.refit(self._database, Work())
-            except refitting.LeaseLostError:
-                pass
-            except PyIndexError as error:
-                _log.warning("The change is saved, but the refit after it failed: %s", error)
-        elif Options.from_json(state.options).auto_refit and self._reminded != state.model_id:
-            self._reminded = state.model_id
-            _log.warning("%s: %s", self._database.name, summary.refit_note(state))
-
-
-def open(database: Place, *, features: Any = None, weights: Any = None) -> Index:
-    """Open the index in a SQLite file, or at a SQLAlchemy URL. A wrong path creates nothing.
-
-    An index with a pretrained network is given it again as `features` if it is a callable or has
-    moved, and dlib's `weights` if they have.
-    """
-    return _open(database, Network.named("face" if weights else features, weights))
-
-
-def create(database: Place, *, overwrite: bool = False, **options: Any) -> Index:
-    """Make an empty index. It takes the options of `build`."""
-    return _make(None, database, Options.new(options), overwrite, Work())
-
-
-def build(
-    source: Source,
-    database: Place,
-    *,
-    overwrite: bool = False,
-    pattern: str | None = None,
-    skip_bad: bool = False,
-    progress: Progress | None = None,
-    executor: Executor | None = None,
-    **options: Any,
-) -> Index:
-    """Index a folder with a subfolder per identity, a manifest, or an iterable of Samples.
-
-    The options are `kind`, `features`, `weights`, `face`, `false_accept_rate`, `auto_refit`, and the
-    settings that are otherwise chosen on held-out samples: `mirror`, `colour`, `keep`, `shrinkage`, `dimension`,
-    `scoring` and `height`.
-    """
-    checked = Options.new(options)
-    if executor and isinstance(source, str | os.PathLike):
-        source = Path(source).absolute()  # Its workers have their own working directories.
-    intake = Intake.of(source, checked, pattern, skip_bad)
-    return _make(intake, database, checked, overwrite, Work(progress, executor))
-
-
-def _make(
-    intake: Intake | None, place: Place, options: Options, overwrite: bool, work: Work
-) -> Index:
-    building.build(intake, Location.of(place), options, overwrite, work)
-    index = _open(place, options.network)
-    index.built = intake.changes if intake else None
-    index._replica.current()  # Replaces the cache of an overwritten index.
-    return index
-
-
-def _open(place: Place, network: Network | None) -> Index:
-    database = Database.open(Location.of(place))
-    try:
-        with database.reading() as txn:
-            if not txn.state.ready:
-                raise StorageError(f"{txn.name}: its build did not finish. Run the build again.")
-            if network and not Options.from_json(txn.state.options).network:
-                raise InputError(f"features: {txn.name} was built without a network.")
-    except BaseException:
-        database.close()
-        raise
-    return Index(database, network)

@@ -66,7 +66,7 @@ class Options:
         return options
 
     def reading_by(self, network: Network | None, face: str | None) -> "Options":
-        """For one call: with the network where the caller has it, and the caller's choice of face."""
+        """For one call: with the caller's copy of the network, and choice of face."""
         options = self
         if network and self.network:
             options = replace(self, network=replace(network, fingerprint=self.network.fingerprint))

@@ -70,7 +70,7 @@ def _notes(state: State, model: ModelInfo, fitted: Fitted) -> list[str]:
     notes = [refit_note(state)] if refitting.is_due(state) else []
     if model.accuracy is None:
         notes.append(
-            "Accuracy could not be estimated: it takes two identities, one with two samples."
+            "Accuracy could not be estimated: it takes two identities, and repeat samples."
         )
     elif model.accuracy < _POOR:
         notes.append(
@@ -79,8 +79,8 @@ def _notes(state: State, model: ModelInfo, fitted: Fitted) -> list[str]:
         )
     if not model.calibrated:
         notes.append(
-            f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise is"
-            " rejected, but many strangers may not be. Give some to `pyindex calibrate`."
+            f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise"
+            " is rejected, but many strangers may not be. Give some to `pyindex calibrate`."
         )
     if model.accuracy is not None and fitted.census.fitted_identities < fitted.census.identities:
         notes.append(

@@ -29,7 +29,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def numbered_batches(items: Iterable[Any], size: int) -> Iterator[tuple[int, Any]]:
-    """Batches with their first item's position. Arrays and `Samples` are sliced, not taken apart."""
+    """Batches with their first item's position. Arrays and `Samples` are just sliced."""
     if isinstance(items, np.ndarray | Samples):
         return ((first, items[first : first + size]) for first in range(0, len(items), size))
     return zip(count(0, size), batched(items, size), strict=False)
@@ -45,7 +45,7 @@ class Work:
             self.progress(stage, done, total)
 
     def map(self, function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
-        """In order, on the executor if there is one, and else on threads when there are batches enough."""
+        """In order, on the executor if there is one, else on threads if there are two batches."""
         batches = iter(batches)
         first = list(islice(batches, 2))
         if self.executor:

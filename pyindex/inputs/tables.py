@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def split_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, each with its line number, without spaces or last empty cells."""
+    """The rows that are not empty, with their line numbers, less spaces and last empty cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

@@ -5,10 +5,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pyindex.errors import InputError
-from pyindex.kernels._cpu import supported_levels
+from pyindex.kernels import _cpu
 
 __all__ = ["LEVEL", "native", "supported_levels"]
 
+supported_levels = _cpu.supported_levels
 LEVEL = os.environ.get("PYINDEX_SIMD") or supported_levels()[-1]
 if LEVEL not in supported_levels():
     raise InputError(

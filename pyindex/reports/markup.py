@@ -7,7 +7,8 @@ from html import escape
 from PIL import Image
 
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; margin: 2em auto; max-width: 1000px; padding: 0 1em }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128 }
+body { margin: 2em auto; max-width: 1000px; padding: 0 1em }
 h1 { font-size: 1.5em; margin-bottom: 0 } h2 { font-size: 1.1em; margin: 1.6em 0 .5em }
 h1, h2, figure { overflow-wrap: anywhere } small, .note { color: #59636e } small { display: block }
 .row { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
@@ -15,7 +16,8 @@ h1, h2, figure { overflow-wrap: anywhere } small, .note { color: #59636e } small
 .probe { padding-right: 12px; border-right: 2px solid #d8dee4 }
 figure { margin: 0; width: 128px; font-size: 13px }
 img { width: 128px; height: 128px; object-fit: contain; background: #f1f3f5; border-radius: 4px }
-.named img { outline: 3px solid #0969da } .figures b { font-size: 1.7em } .figures div { margin-right: 2em }
+.named img { outline: 3px solid #0969da }
+.figures b { font-size: 1.7em } .figures div { margin-right: 2em }
 svg { max-width: 100%; font-size: 12px } svg text { fill: #39424c }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -54,7 +54,7 @@ class Ivf:
     def effort_to_find(
         self, probes: Floats, rows: Ints, targets: Floats, selector: Any
     ) -> tuple[int, int]:
-        """The `lists` and `depth` at which nearly every probe finds its row, which holds its target."""
+        """The `lists` and `depth` at which nearly every probe finds its target, in its row."""
         quantiser = self.index.quantizer
         with threads_for(probes.size * self.index.nlist):
             homes = quantiser.search(_padded(targets), 1)[1]

@@ -8,7 +8,7 @@ from pyindex.arrays import Floats
 
 
 def rotations(axes: str, angles: Floats) -> Floats:
-    """The product, left to right, of a turn about each axis by its column of `angles`, in radians."""
+    """The product, left to right, of a turn about each axis by its column of radians."""
     product: Floats = np.tile(np.eye(3), (len(angles), 1, 1))
     for axis, angle in zip(axes, angles.T, strict=True):
         i, j = {"x": (1, 2), "y": (2, 0), "z": (0, 1)}[axis.lower()]

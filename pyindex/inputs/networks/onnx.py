@@ -12,7 +12,7 @@ from pyindex.inputs.networks.tensors import imagenet_tensor
 
 
 def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
-    """It takes one float picture, NCHW or NHWC, and gives an embedding, tokens, a map or several."""
+    """It takes one float picture, NCHW or NHWC, and gives an embedding, tokens or a map."""
     try:
         import onnxruntime
     except ImportError:
