@@ -115,7 +115,7 @@ def test_real_motion_files_are_read(data, tmp_path):
             ["a", "b", "c"],
         ),
         (",0,1,2\n0,1.5,2,3\n1,4,5,-0.6\n", ["0", "1", "2"]),
-        ("a\tb\tc\t\n1.5\t2\t3\t\n4\t5\t-.6\t\n", ["a", "b", "c"]),
+        ("a\tb\tc\t\nmm\tmm\tmm\n1.5\t2\t3\t\n4\t5\t-.6\t\n", ["a", "b", "c"]),
     ],
 )
 def test_a_csv_as_people_save_it(text, names, tmp_path):
@@ -132,6 +132,7 @@ def test_a_csv_as_people_save_it(text, names, tmp_path):
         ("1,,3\n4,5,6\n", "line 1"),
         ("a,b\n1,x\n3,4\n", "line 2"),
         ("a,b\n", "no row"),
+        ("a,b,c\n1,2,\n", "line 2"),
     ],
 )
 def test_a_bad_csv_is_refused_by_line(text, cause, tmp_path):

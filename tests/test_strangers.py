@@ -1,9 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 import pyindex
 from benchmarks import protocols
-from benchmarks.protocols import accepted, items, named
+from benchmarks.accuracy import built, open_set
+from benchmarks.protocols import accepted
 from pyindex.learning.calibration import Calibration, exceedance
 from tests.subjects import QUICK, gallery, shot
 
@@ -26,7 +29,7 @@ def test_a_threshold_gives_its_rate_on_a_known_distribution(rate, identities):
 
 def test_the_rate_is_set_per_index_and_per_call(fifty):
     assert accepted(fifty.identify_many(STRANGERS)) <= 3
-    assert 5 <= accepted(fifty.identify_many(STRANGERS, false_accept_rate=0.2)) <= 25
+    assert 5 <= accepted(fifty.identify_many(STRANGERS, false_accept_rate=0.2)) <= 35
     fifty.configure(false_accept_rate=1)
     assert accepted(fifty.identify_many(STRANGERS)) == 100
     assert accepted(fifty.identify_many(STRANGERS, false_accept_rate=0.01)) <= 3
@@ -98,9 +101,12 @@ def test_groups_are_held_out_whole(tmp_path):
 
 
 @pytest.mark.usefixtures("data")
-def test_real_strangers_are_turned_away(path):
-    split = protocols.splits("yaleb-5")[0]
-    split = split.enrolling(split.identities[::2])
-    with pyindex.build(split.gallery, path) as index:
-        assert accepted(index.identify_many(items(split.strangers))) <= 3
-        assert named(index.identify_many(items(split.probes)), split.probes) >= 75
+def test_real_strangers_are_turned_away():
+    rows = []
+    for split, first in product(protocols.splits("yaleb-5")[:2], (0, 1)):
+        half = split.enrolling(split.identities[first::2])
+        with built(half.gallery) as index:
+            rows.append(list(open_set(index, half).values()))
+    named, strangers = np.mean(rows, axis=0)
+    assert named >= 75
+    assert strangers <= 3

@@ -19,9 +19,21 @@ void require_candidates(Vectors probes, Vectors vectors, Indices candidates, Ind
   require(candidates.size() == 0 || candidates.maxCoeff() < limit, "no such candidate");
 }
 
+template <class Scalar>
+RowMajor<Scalar> reduce_rows(const Array<Scalar> &rows, const Ids &members, const Ids &starts,
+                             bool largest) {
+  require(starts.size() > 0 && std::all_of(members.data(), members.data() + members.size(),
+                                           [&](Index row) { return row < rows.shape(0); }),
+          "no such member");
+  return without_gil(reduce_groups<Scalar>, table(rows), Groups{members.data(), starts.data()},
+                     starts.size() - 1, largest);
+}
+
 } // namespace
 
 void bind_matching(py::module_ &module) {
+  module.def("reduce_groups", reduce_rows<float>);
+  module.def("reduce_groups", reduce_rows<double>);
   module.def("score_rows", [](const Array<float> &probes, const Array<float> &vectors,
                               const Ids &candidates, int threads) {
     require_candidates(table(probes), table(vectors), table(candidates), vectors.shape(0));

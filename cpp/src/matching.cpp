@@ -22,6 +22,28 @@ void prefetch(const Vectors &vectors, Index row) {
 
 } // namespace
 
+template <class Scalar>
+RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups groups, Index count,
+                               bool largest) {
+  RowMajor<Scalar> reduced = RowMajor<Scalar>::Zero(count, rows.cols());
+  for (Index group = 0; group < count; ++group) {
+    Scalar *__restrict out = reduced.row(group).data();
+    for (Index m = groups.starts[group]; m < groups.starts[group + 1]; ++m) {
+      const Scalar *__restrict row = rows.row(groups.members[m]).data();
+      if (largest && m > groups.starts[group])
+        for (Index j = 0; j < rows.cols(); ++j)
+          out[j] = out[j] > row[j] ? out[j] : row[j];
+      else
+        for (Index j = 0; j < rows.cols(); ++j)
+          out[j] += row[j];
+    }
+  }
+  return reduced;
+}
+
+template RowMajor<float> reduce_groups(Eigen::Map<const RowMajor<float>>, Groups, Index, bool);
+template RowMajor<double> reduce_groups(Eigen::Map<const RowMajor<double>>, Groups, Index, bool);
+
 RowMajor<double> score_rows(Vectors probes, Vectors vectors, Indices candidates, int threads) {
   RowMajor<double> scores(candidates.rows(), candidates.cols());
   const Index grain = grain_for(8 * candidates.cols() * vectors.cols());

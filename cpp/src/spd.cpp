@@ -161,8 +161,9 @@ Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Ma
   Eigen::VectorXd values = solver.eigenvalues();
   function(Spectra(values.data(), values.size(), 1), &scale, &fault);
   const Eigen::MatrixXd &vectors = solver.eigenvectors(), scaled = vectors * values.asDiagonal();
-  const Eigen::MatrixXd result = scaled * vectors.transpose();
-  out(order, order) = (result + result.transpose()) / 2;
+  Eigen::MatrixXd result(in.rows(), in.rows());
+  result.triangularView<Eigen::Lower>() = scaled * vectors.transpose();
+  out(order, order) = Eigen::MatrixXd(result.selfadjointView<Eigen::Lower>());
   return fault;
 }
 

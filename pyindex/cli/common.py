@@ -16,7 +16,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 DATABASE_VARIABLE = "PYINDEX_DATABASE"
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="pyindex-spd", prog_name="pyindex")
 def cli() -> None:
     """Index labelled samples, and ask who or what a new one is.
@@ -80,11 +80,8 @@ pattern = click.option(
     "--pattern", help="A regular expression whose group is a file name's identity."
 )
 face = click.option("--face", type=click.Choice(["largest"]), help="Of several faces, take this.")
-reading = together(
-    pattern,
-    face,
-    click.option("--skip-bad", is_flag=True, help="Go on past files that cannot be read."),
-)
+skip_bad = click.option("--skip-bad", is_flag=True, help="Go on past files that cannot be read.")
+reading = together(pattern, face, skip_bad)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

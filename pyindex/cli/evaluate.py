@@ -1,6 +1,7 @@
 """The command that measures an index."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,13 +16,14 @@ _LISTED = 10
 @common.only_database
 @click.argument("probes", required=False)
 @common.pattern
+@common.skip_bad
 @common.html
 def evaluate(
-    database: str, probes: str | None, pattern: str | None, html: Path | None, as_json: bool
+    database: str, probes: str | None, html: Path | None, as_json: bool, **reading: Any
 ) -> None:
-    """Measure accuracy on a labelled folder or manifest, or else by cross-validation."""
+    """Measure accuracy on labelled probes, or by cross-validation."""
     with pyindex.open(database) as index, common.progress_bar() as progress:
-        found = pyindex.evaluate(index, probes, pattern=pattern, progress=progress)
+        found = pyindex.evaluate(index, probes, progress=progress, **reading)
         if html:
             from pyindex.reports import evaluation_page
 

@@ -76,7 +76,7 @@ def backup(database: str, destination: str, overwrite: bool, as_json: bool) -> N
 @common.destination
 @common.overwrite
 def copy(database: str, destination: str, overwrite: bool, as_json: bool) -> None:
-    """Copy an index between SQLite and PostgreSQL, or restore a backup."""
+    """Copy between SQLite and PostgreSQL, or restore a backup."""
     _copy(database, destination, overwrite, as_json)
 
 

@@ -44,9 +44,9 @@ _new_index = common.together(
 @_new_index
 @_scheduler
 def build(source: str, database: str, scheduler: str | None, as_json: bool, **options: Any) -> None:
-    """Index a folder with a subfolder per identity, or a CSV manifest.
+    """Index a folder or a CSV manifest.
 
-    Settings that are not given are chosen on held-out samples.
+    A folder has a subfolder per identity. Settings that are not given are chosen on held-out samples.
     """
     with _cluster(scheduler) as executor, common.progress_bar() as progress:
         index = pyindex.build(
@@ -75,7 +75,7 @@ def create(database: str, as_json: bool, **options: Any) -> None:
 def refit(
     database: str, auto: tuple[str, ...], scheduler: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Fit a new model to the stored samples, while others read and write."""
+    """Fit a new model, while others read and write."""
     with pyindex.open(database) as index:
         with _cluster(scheduler) as executor, common.progress_bar() as progress:
             freed: dict[str, Any] = {name: "auto" if name == "features" else None for name in auto}

@@ -28,6 +28,7 @@ def evaluate(
     probes: Source | None = None,
     *,
     pattern: str | None = None,
+    skip_bad: bool = False,
     progress: Progress | None = None,
 ) -> Evaluation:
     """Test an index on labelled probes, or else by cross-validation of its own samples.
@@ -40,7 +41,9 @@ def evaluate(
     if probes is None:
         return _cross_validate(index, Work(progress))
     fresh, duplicates, items, enrolled = [], [], {}, set(index.identities())
-    for batch in batched(index.prepare(probes, pattern=pattern, progress=progress), 256):
+    for batch in batched(
+        index.prepare(probes, pattern=pattern, skip_bad=skip_bad, progress=progress), 256
+    ):
         for sample, outcome in zip(batch, _ask(index, batch), strict=True):
             if outcome.score < _SAME:
                 fresh.append(outcome)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, Named
+from pyindex.arrays import Floats, Ints, Named, Rows
 from pyindex.descriptors.feature import Batch, Feature, from_recipe
 from pyindex.learning.calibration import Calibration
 from pyindex.learning.embedding import Embedding, Stage
@@ -18,7 +18,7 @@ from pyindex.learning.model import Model
 from pyindex.learning.settings import Choice
 from pyindex.learning.subspaces import Subspace
 from pyindex.store import models
-from pyindex.store.codec import damaged, decode, decode_all, encode
+from pyindex.store.codec import damaged, decode, decode_all, encode, encode_rows
 from pyindex.store.models import Embedded, ModelRows, NodeRow
 from pyindex.store.transaction import Transaction
 
@@ -77,14 +77,9 @@ class Fitted:
             for position, values in enumerate(reduced)
             if self.features[position].gives_logs
         }
-        return [
-            Embedded(
-                vector.tobytes(), encode({n: v[i] for n, v in halves.items()}) if halves else b""
-            )
-            for i, vector in enumerate(
-                self.model.embedding.embed(reduced).astype("<f4", copy=False)
-            )
-        ]
+        vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
+        blobs = encode_rows(Rows(halves)) if halves else [b""] * len(vectors)
+        return list(map(Embedded, map(np.ndarray.tobytes, vectors), blobs))
 
     def save(self, txn: Transaction) -> None:
         embedding, mht = self.model.embedding, self.model.mht

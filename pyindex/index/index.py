@@ -112,10 +112,15 @@ class Index(Queries):
             ]
 
     def prepare(
-        self, source: Source, *, pattern: str | None = None, progress: Progress | None = None
+        self,
+        source: Source,
+        *,
+        pattern: str | None = None,
+        skip_bad: bool = False,
+        progress: Progress | None = None,
     ) -> Iterator[Sample]:
         """Read a source as `add_many` would, and yield its samples as `export` would."""
-        intake = Intake.of(source, self._options(), pattern)
+        intake = Intake.of(source, self._options(), pattern, skip_bad)
         for number, arrival in enumerate(chain.from_iterable(intake.read({}, Work(progress)))):
             identity, group, metadata = arrival.labels
             key = arrival.key or arrival.file_name or f"sample-{number}"

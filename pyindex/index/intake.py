@@ -89,7 +89,7 @@ class Intake:
 
     def _reject(self, key: str, problem: str) -> None:
         if not self.skip_bad:
-            advice = " Mend it, or pass --skip-bad to go on without it." if self.corpus else ""
+            advice = " With --skip-bad, the work goes on without it." if self.corpus else ""
             raise InputError(problem + advice)
         _log.warning("Skipped %s", problem)
         self.changes.skipped.append(problem)

@@ -55,7 +55,7 @@ def _by_samples(gallery: Gallery, probes: Floats, wanted: int, fill: bool) -> In
     short = np.arange(len(probes))
     while len(short):
         found = _distinct(samples.labels[samples.nearest(probes[short], count)[1]])
-        found = pick(found, best_first(np.sign(found + 1.0), wanted))
+        found = pick(found, np.argsort(found < 0, axis=1, kind="stable")[:, :wanted])
         labels[short, : found.shape[1]] = found
         if not fill or count >= len(samples.live):
             break

@@ -22,7 +22,7 @@ from pyindex.store.transaction import Transaction, Transactions
 
 _NOISE_SEED = 0xDEC0751  # Not one that made-up data are likely to have been drawn from.
 _FEWEST_FITTED = 800
-_MOST_FITTED = 100_000
+_MOST_FITTED = 40_000
 _FITTING_BUDGET = 1e11  # Multiply-adds for one scatter matrix.
 _FITTING_NUMBERS = 4e7  # In all the descriptors; a fit holds several copies.
 

@@ -57,5 +57,5 @@ def _sample(row: dict[str, str], box: tuple[str, ...], folder: Path, line: int) 
             raise InputError(f"line {line}: {', '.join(box)} are not all numbers.") from None
         item = Cropped(item, numbers)
         key += "#" + ",".join(f"{number:.10g}" for number in numbers)
-    identity, group = row.pop("identity"), row.pop("group", None)
+    identity, group = row.pop("identity").replace("\N{NO-BREAK SPACE}", " "), row.pop("group", None)
     return Sample(item, identity, key, row or None, group)

@@ -51,15 +51,17 @@ def read_numbers(path: Path, check_size: Callable[[int, int], None]) -> tuple[Fl
     )
     if first is None:
         raise InputError("it has no row of numbers.")
-    width = len(rows[first][1])
-    names = rows[first - 1][1] if first and len(rows[first - 1][1]) == width else []
+    # A row of units may stand between the header and the numbers. It repeats itself.
+    headers = (
+        cells for _, cells in reversed(rows[:first]) if len(set(cells)) >= len(rows[first][1])
+    )
+    names = next(headers, [])
+    width = len(names or rows[first][1])
     values = np.empty((len(rows) - first, width))
     for out, (line, cells) in zip(values, rows[first:], strict=True):
         try:
             if len(cells) != width:
-                raise ValueError(
-                    f"it has {len(cells)} cells, and line {rows[first][0]} has {width}"
-                )
+                raise ValueError(f"it has {len(cells)} of the table's {width} cells")
             out[:] = [_number(cell, delimiter) for cell in cells]
         except ValueError as error:
             raise InputError(f"line {line}: {error}.") from None

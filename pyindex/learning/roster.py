@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, ranges
-
-_FEW = 32
+from pyindex.kernels import native
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,8 @@ class Roster:
         members = self.members[ranges(self.starts[labels], counts)]
         return Roster(members, np.concatenate([[0], np.cumsum(counts)]))
 
-    def sums(self, vectors: Floats) -> Floats:
-        """The sum of each label's vectors, without a copy of them all."""
-        counts = self.counts
-        sums = np.zeros((len(counts), vectors.shape[1]), vectors.dtype)
-        for label in np.flatnonzero(counts > _FEW):
-            sums[label] = vectors[self.members[self.starts[label] : self.starts[label + 1]]].sum(0)
-        small = np.flatnonzero(counts <= _FEW)
-        for position in range(counts[small].max(initial=0)):
-            small = small[counts[small] > position]
-            sums[small] += vectors[self.members[self.starts[small] + position]]
-        return sums
+    def sums(self, rows: Floats) -> Floats:
+        return native.reduce_groups(np.ascontiguousarray(rows), self.members, self.starts, False)
+
+    def maxima(self, rows: Floats) -> Floats:
+        return native.reduce_groups(np.ascontiguousarray(rows), self.members, self.starts, True)

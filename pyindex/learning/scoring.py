@@ -42,12 +42,13 @@ class Enrolled:
 
     def cosines(self, probes: Floats) -> tuple[Floats, Floats]:
         """From every probe to each label's mean and nearest sample; -inf where it has none."""
-        present = np.flatnonzero(self.roster.counts)
-        to_mean, to_nearest = np.full((2, len(self.lengths), len(probes)), -np.inf, np.float32)
-        similar = self.vectors[self.roster.members] @ probes.T
-        starts = self.roster.starts[present]
-        to_mean[present] = np.add.reduceat(similar, starts) / self.lengths[present, None]
-        to_nearest[present] = np.maximum.reduceat(similar, starts)
+        similar = self.vectors @ probes.T
+        to_mean, to_nearest = (
+            self.roster.sums(similar) / self.lengths[:, None],
+            self.roster.maxima(similar),
+        )
+        absent = self.roster.counts == 0
+        to_mean[absent] = to_nearest[absent] = -np.inf
         return to_mean.T, to_nearest.T
 
     def score_all(self, probes: Floats, scoring: str) -> Floats:

@@ -21,7 +21,7 @@ from pyindex.parallel import side_by_side
 
 _KEEPS = (0.6, 0.8)
 _SHRINKAGES = (0.003, 0.03, 0.3, 3.0)
-_DIMENSIONS = (256, 128, 64, 32, 16)
+_DIMENSIONS = (256, 128, 64, 32, 16, 8)
 _MOST_FEATURES = 3
 _FEWEST_PROBES = 12
 _ENOUGH_PROBES = 350
@@ -66,13 +66,18 @@ class _Merits:
     def __lt__(self, other: "_Merits") -> bool:
         return bool(self.values.mean() < other.values.mean())
 
-    def beats(self, other: "_Merits", errors: float = 1) -> bool:
-        """Whether it leads on the same samples by that many standard errors, and names as many."""
+    def errs_less_than(self, other: "_Merits") -> bool:
+        """By McNemar's test; or it makes next to no errors, which leaves the margins to judge."""
+        right, theirs = self.values > 0.5, other.values > 0.5
+        wins, losses = np.sum(right & ~theirs), np.sum(theirs & ~right)
+        return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
+
+    def beats(self, other: "_Merits", errors: float = 1, gain: float = -0.002) -> bool:
+        """Whether it leads by that many standard errors, and names that much more of them."""
         lead = self.values - other.values
         named = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
-        return bool(
-            lead.mean() > errors * lead.std() / math.sqrt(len(lead)) + 1e-4 and named > -0.002
-        )
+        noise = lead.std() / math.sqrt(len(lead))
+        return bool(lead.mean() > errors * noise + 1e-4 and named > gain)
 
 
 class _Judge:
@@ -172,13 +177,14 @@ def _choose_subspace(judge: _Judge, choice: Choice, given: Settings) -> Choice:
     rivals = [replace(choice, shrinkage=shrinkage) for shrinkage in shrinkages]
     found = side_by_side(partial(judge.without_lie_lpp, dimensions=dimensions), rivals)
     tried = {option: merits for each in found for option, merits in each.items()}
+    if choice.leaves_alone and not given.shrinkage:
+        tried = {c: m for c, m in tried.items() if c == choice or m.errs_less_than(tried[choice])}
+    widest = max((c for c in tried if c.dimension == dimensions[0]), key=tried.__getitem__)
+    if tried[widest].beats(tried[choice], 2):
+        choice = widest
     # A wide space serves strangers and later identities better, which the folds cannot show.
-    wide = [c for c in tried if c.dimension == dimensions[0]]
-    for rivals, errors in ((wide, 2), (list(tried), 3)):
-        best = max(rivals, key=tried.__getitem__)
-        if tried[best].beats(tried[choice], errors):
-            choice = best
-    return choice
+    best = max(tried, key=tried.__getitem__)
+    return best if tried[best].beats(tried[choice], 3, gain=0.005) else choice
 
 
 def _choose_keep(judge: _Judge, choice: Choice) -> Choice:

@@ -98,6 +98,7 @@ def _connect_sqlite(path: Path) -> sqlite3.Connection:
             PRAGMA synchronous = FULL;
             PRAGMA fullfsync = ON;
             PRAGMA secure_delete = ON;
+            PRAGMA cache_size = -16384;
             PRAGMA journal_size_limit = 16777216;
             """
         )

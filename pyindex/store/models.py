@@ -100,7 +100,7 @@ def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list
         descriptors.c.sample_id == samples.c.id, descriptors.c.model_id == model_id
     )
     query = sa.select(samples.c.id).where(samples.c.id > after, ~described)
-    return list(txn.execute(query.order_by(samples.c.id).limit(limit)).scalars())
+    return list(txn.execute(query.order_by(samples.c.id).limit(limit)).scalars().all())
 
 
 def vectors(

@@ -45,7 +45,7 @@ def labelling(txn: Transaction) -> Iterator[Sequence[tuple[int, int, int, str | 
 
 def existing(txn: Transaction, first: int, last: int) -> set[int]:
     query = sa.select(samples.c.id).where(samples.c.id.between(first, last))
-    return set(txn.execute(query).scalars())
+    return set(txn.execute(query).scalars().all())
 
 
 def insert(txn: Transaction, rows: Sequence[SampleRow], prepared: Sequence[bytes]) -> None:

@@ -92,8 +92,13 @@ class Transaction:
 
     def select_in(self, query: Any, column: sa.Column[Any], values: Collection[Any]) -> list[Any]:
         """The rows of `query` whose `column` is among any number of values."""
+        if len(values) > 100 and all(type(value) is int for value in values):
+            low, high, wanted = min(values), max(values), set(values)
+            if high - low + 1 == len(wanted):  # A range costs no parameter for each.
+                return list(self.execute(query.where(column.between(low, high))).all())
+        query = query.where(column.in_(sa.bindparam("among", expanding=True)))
         return [
-            row for some in chunks(values) for row in self.execute(query.where(column.in_(some)))
+            row for some in chunks(values) for row in self.execute(query, {"among": some}).all()
         ]
 
     def stream(self, query: Any, rows_at_once: int) -> Iterator[Sequence[Any]]:

@@ -21,6 +21,11 @@ struct GroupScores {
   RowMajor<std::int64_t> nearest_row;
 };
 
+/// Each group's rows added up, or with `largest` their maximum. An empty group's row is zero.
+template <class Scalar>
+RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups groups, Index count,
+                               bool largest);
+
 /// The cosine between each probe and each of its candidate rows.
 RowMajor<double> score_rows(Vectors probes, Vectors vectors, Indices candidates, int threads);
 
