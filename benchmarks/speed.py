@@ -4,6 +4,7 @@ Ratios above 1 are in our favour. `kernels` runs on one thread, and the rest on 
 on an idle machine, with OPENBLAS_CORETYPE unset unless a peer is faster with it.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -187,6 +188,7 @@ def queries():
             lambda: [lbph.predict(grey(item)) for item in items(probes)],
             rounds=3,
         )
+        compileall.compile_dir(Path(pyindex.__file__).parent, quiet=1)  # As an install does.
         cold = [
             partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
             for command in (

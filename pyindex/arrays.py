@@ -12,6 +12,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Bytes: TypeAlias = NDArray[np.uint8]
+Random: TypeAlias = "np.random.Generator"  # Quoted, so that a query need not import it.
 Named: TypeAlias = dict[str, NDArray[Any]]
 
 

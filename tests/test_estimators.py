@@ -79,7 +79,10 @@ def test_the_global_pca_model_is_scikit_learns():
 
 
 def test_the_mht_classifier_is_no_worse_than_nearest_neighbours_and_uses_local_models():
-    assert digits_score(MHTClassifier()) >= digits_score(KNeighborsClassifier(1)) - 0.003
+    assert (
+        digits_score(MHTClassifier())
+        >= digits_score(KNeighborsClassifier(1, metric="cosine")) - 0.003
+    )
     (gallery, labels), (probes, truth) = families(True, seed=1), families(True, seed=2)
     search = GridSearchCV(MHTClassifier(), {"height": [0, 2]}, cv=3).fit(gallery[:, 0], labels)
     assert search.best_params_ == {"height": 2}

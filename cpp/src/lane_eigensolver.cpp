@@ -15,7 +15,7 @@ constexpr int max_sweeps = 60;  // Wilkinson's shift needs two or three.
 // An odd stride keeps a column's entries out of each other's cache sets.
 LaneEigensolver::LaneEigensolver(Index size)
     : size_(size), stride_(size | 1), matrix_(size * stride_ + 4), diagonal_(size),
-      off_diagonal_(size), reflection_scale_(size), scratch_(size) {}
+      off_diagonal_(size), reflection_scale_(size), scratch_(2 * size) {}
 
 void LaneEigensolver::solve() {
   tridiagonalise();
@@ -155,15 +155,24 @@ template <bool Vectors> void LaneEigensolver::sweep(Index first, Index last, Dou
   e[first] = static_cast<double>(first) < block_end ? g : e[first];
 }
 
-void LaneEigensolver::compose_row(Index i, Doubles *out) {
-  for (Index k = 0; k < size_; ++k)
-    scratch_[k] = diagonal_[k] * row(k)[i];
-  for (Index j = 0; j <= i; j += 4) {
-    Doubles sums[4] = {};
+// Two rows by four columns at a time. The sums past the diagonal are computed, and dropped.
+void LaneEigensolver::compose(Doubles *lower) {
+  Doubles *__restrict first = scratch_.data(), *__restrict second = first + size_;
+  for (Index i = 0; i < size_; i += 2) {
     for (Index k = 0; k < size_; ++k)
-      for (Index u = 0; u < 4; ++u)
-        sums[u] += scratch_[k] * row(k)[j + u];
-    std::copy_n(sums, 4, out + j);
+      first[k] = diagonal_[k] * row(k)[i], second[k] = diagonal_[k] * row(k)[i + 1];
+    for (Index j = 0; j <= i + 1; j += 4) {
+      Doubles sums[2][4] = {};
+      for (Index k = 0; k < size_; ++k)
+        for (Index u = 0; u < 4; ++u) {
+          sums[0][u] += first[k] * row(k)[j + u];
+          sums[1][u] += second[k] * row(k)[j + u];
+        }
+      for (Index r = 0; r < 2; ++r)
+        for (Index u = 0; u < 4; ++u)
+          if (i + r < size_ && j + u <= i + r)
+            lower[(i + r) * (i + r + 1) / 2 + j + u] = sums[r][u];
+    }
   }
 }
 

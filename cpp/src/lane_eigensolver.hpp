@@ -23,8 +23,8 @@ public:
   void solve();
   void solve_values();
 
-  /// Write entries 0..i of row i of V' diag(values) V. `out` has room for i + 4 entries.
-  void compose_row(Index i, Doubles *out);
+  /// Write the lower triangle of V' diag(values) V, row after row with no gaps.
+  void compose(Doubles *lower);
 
 private:
   void tridiagonalise();

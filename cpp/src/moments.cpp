@@ -1,6 +1,6 @@
 #include "moments.hpp"
 
-#include "lanes.hpp"
+#include "transpose.hpp"
 
 namespace pyindex {
 namespace {
@@ -38,17 +38,16 @@ void CellMoments::accumulate(const std::vector<Plane> &planes) {
 }
 
 void CellMoments::interleave(const std::vector<Plane> &planes, Index top, Index rows) {
-  Eigen::Matrix<float, float_lanes, float_lanes> tile;
   for (Index first = 0; first < features_; first += float_lanes)
-    for (Index pixel = 0; pixel < rows * side_; pixel += float_lanes) {
-      for (Index f = 0; f < float_lanes; ++f)
-        store(&tile(0, f), first + f < features_
-                               ? load(planes[first + f].data() + top * side_ + pixel)
-                               : Floats{});
-      tile.transposeInPlace();
-      for (Index p = 0; p < float_lanes; ++p)
-        store(&pixels_[(pixel + p) * stride_ + first], load(&tile(0, p)));
-    }
+    for (Index pixel = 0; pixel < rows * side_; pixel += float_lanes)
+      transpose_registers<float>(
+          [&](Index f) {
+            return first + f < features_ ? load(planes[first + f].data() + top * side_ + pixel)
+                                         : Floats{};
+          },
+          [&](Index p, Floats features) {
+            store(&pixels_[(pixel + p) * stride_ + first], features);
+          });
 }
 
 void CellMoments::add_block(Index rows, Index left, Index right, Matrix &sum) const {

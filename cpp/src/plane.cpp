@@ -47,7 +47,14 @@ public:
   Plane operator()(const Plane &in) const {
     Plane out(weights_.rows(), in.cols());
     const Index width = in.cols();
-    if (width >= 4 * float_lanes && width % (4 * float_lanes) == 0)
+    // As many registers as divide the row: each is a sum that does not wait for the others.
+    if (width % (8 * float_lanes) == 0)
+      apply<8>(in, out);
+    else if (width % (6 * float_lanes) == 0)
+      apply<6>(in, out);
+    else if (width % (3 * float_lanes) == 0)
+      apply<3>(in, out);
+    else if (width >= 4 * float_lanes)
       apply<4>(in, out);
     else if (width >= 2 * float_lanes)
       apply<2>(in, out);

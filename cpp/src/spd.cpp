@@ -2,9 +2,12 @@
 
 #include <Eigen/Eigenvalues>
 #include <limits>
+#include <numeric>
 
 #include "lane_eigensolver.hpp"
 #include "parallel.hpp"
+#include "pyindex/packed.hpp"
+#include "transpose.hpp"
 
 namespace pyindex::spd {
 namespace {
@@ -53,17 +56,18 @@ void take_log1p_ratios(Spectra values, const double *scales, Fault *) {
 }
 
 // Eigenvalues near zero keep their digits when the diagonal grows downwards, the way that QL
-// deflates. That matters only for channels in very different units.
-void order_by_scale(Eigen::Ref<const Matrix> matrix, Index *order) {
+// deflates. That matters only for channels in very different units; otherwise the order is empty.
+std::vector<Index> order_by_scale(const double *matrix, Index size) {
   double smallest = std::numeric_limits<double>::max(), largest = 0, poison = 0;
-  for (Index i = 0; i < matrix.rows(); ++i) {
-    const double scale = std::abs(matrix(i, i));
-    order[i] = i, poison += scale * 0;
-    smallest = std::min(smallest, scale), largest = std::max(largest, scale);
-  }
-  if (largest > 1e4 * smallest && poison == 0)
-    std::stable_sort(order, order + matrix.rows(),
-                     [&](Index i, Index j) { return matrix(i, i) < matrix(j, j); });
+  const auto scale = [&](Index i) { return std::abs(matrix[i * (size + 1)]); };
+  for (Index i = 0; i < size; ++i)
+    smallest = std::min(smallest, scale(i)), largest = std::max(largest, scale(i)),
+    poison += scale(i) * 0;
+  std::vector<Index> order(largest > 1e5 * smallest && poison == 0 ? size : 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](Index i, Index j) { return scale(i) < scale(j); });
+  return order;
 }
 
 Fault judge(bool finite, double asymmetry, double scale) {
@@ -77,8 +81,13 @@ double usable(double scale) { return scale > 1e-300 ? scale : 1; }
 /// Applies a function to a register's worth of matrices at a time.
 class LaneBatch {
 public:
-  explicit LaneBatch(Index size)
-      : size_(size), solver_(size), order_(double_lanes * size), composed_(size + 4) {}
+  explicit LaneBatch(Index size) : size_(size), solver_(size), composed_(packed_length(size)) {
+    for (Index i = 0; i < size; ++i)
+      for (Index j = 0; j < size; ++j) {
+        inputs_.push_back(solver_.row(i) + j);
+        outputs_.push_back(&composed_[packed_length(std::max(i, j)) + std::min(i, j)]);
+      }
+  }
 
   void apply(Function function, Stack<const double> in, Stack<double> out, Fault *faults) {
     gather(in);
@@ -93,17 +102,20 @@ public:
 private:
   // Spare lanes repeat the last matrix, so they add no sweeps.
   void gather(Stack<const double> in) {
+    const double *from[double_lanes];
     for (Index lane = 0; lane < double_lanes; ++lane) {
       const auto matrix = in[std::min(lane, in.count - 1)];
-      Index *order = &order_[lane * size_];
-      order_by_scale(matrix, order);
-      for (Index i = 0; i < size_; ++i) {
-        const double *from = &matrix.coeffRef(order[i], 0);
-        double *to = reinterpret_cast<double *>(solver_.row(i)) + lane;
-        for (Index j = 0, size = size_; j < size; ++j)
-          to[j * double_lanes] = from[order[j]];
-      }
+      orders_[lane] = order_by_scale(from[lane] = matrix.data(), size_);
+      if (!orders_[lane].empty())
+        from[lane] = (ordered_[lane] = matrix(orders_[lane], orders_[lane])).data();
     }
+    Index k = 0;
+    for (; k + double_lanes <= size_ * size_; k += double_lanes)
+      transpose_registers<double>([&](Index lane) { return load(from[lane] + k); },
+                                  [&](Index u, Doubles entry) { *inputs_[k + u] = entry; });
+    for (; k < size_ * size_; ++k)
+      for (Index lane = 0; lane < double_lanes; ++lane)
+        (*inputs_[k])[lane] = from[lane][k];
   }
 
   void normalise() {
@@ -127,22 +139,28 @@ private:
   }
 
   void scatter(Stack<double> out) {
-    for (Index i = 0; i < size_; ++i) {
-      solver_.compose_row(i, composed_.data());
-      for (Index lane = 0; lane < out.count; ++lane) {
-        const Index *order = &order_[lane * size_], size = size_;
-        const double *from = reinterpret_cast<double *>(composed_.data()) + lane;
-        double *row = out[lane].data() + order[i] * size, *column = out[lane].data() + order[i];
-        for (Index j = 0; j <= i; ++j)
-          row[order[j]] = column[order[j] * size] = from[j * double_lanes];
-      }
+    solver_.compose(composed_.data());
+    Index k = 0;
+    for (; k + double_lanes <= size_ * size_; k += double_lanes)
+      transpose_registers<double>([&](Index u) { return *outputs_[k + u]; },
+                                  [&](Index lane, Doubles entries) {
+                                    if (lane < out.count)
+                                      store(out[lane].data() + k, entries);
+                                  });
+    for (Index lane = 0; lane < out.count; ++lane) {
+      for (Index rest = k; rest < size_ * size_; ++rest)
+        out[lane].data()[rest] = (*outputs_[rest])[lane];
+      if (!orders_[lane].empty())
+        out[lane](orders_[lane], orders_[lane]) = ordered_[lane] = out[lane];
     }
   }
 
   Index size_;
   LaneEigensolver solver_;
-  std::vector<Index> order_;
   std::vector<Doubles> composed_;
+  std::vector<Doubles *> inputs_, outputs_; // Where each entry of a matrix goes, and comes from.
+  std::vector<Index> orders_[double_lanes];
+  Matrix ordered_[double_lanes];
   double scales_[double_lanes];
   Fault faults_[double_lanes];
 };
@@ -153,9 +171,10 @@ Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Ma
   if (fault != Fault::none)
     return fault;
   // Eigen deflates from the bottom, so its diagonal should fall.
-  std::vector<Index> order(in.rows());
-  order_by_scale(in, order.data());
+  std::vector<Index> order = order_by_scale(in.data(), in.rows());
   std::reverse(order.begin(), order.end());
+  for (Index i = std::ssize(order); i < in.rows(); ++i)
+    order.push_back(i);
   const Eigen::MatrixXd ordered = in(order, order) / scale;
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver((ordered + ordered.transpose()) / 2);
   Eigen::VectorXd values = solver.eigenvalues();
@@ -169,7 +188,7 @@ Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Ma
 
 void apply(Function function, Stack<const double> in, Stack<double> out, Fault *faults,
            int threads) {
-  const Index size = in.rows, grain = grain_for(4 * size * size * size);
+  const Index size = in.rows, grain = grain_for(size * size * size);
   // With most lanes empty, a matrix of some size is quicker on its own.
   if (size > largest_in_lanes || (size > 24 && 3 * in.count < double_lanes))
     return parallel_for(in.count, grain, threads, [&](Index begin, Index end) {

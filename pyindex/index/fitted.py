@@ -72,13 +72,16 @@ class Fitted:
     def embedded(self, descriptors: Sequence[Floats]) -> list[Embedded]:
         """What is stored for each sample. Plain vectors are not reduced, so not stored twice."""
         reduced = self.model.embedding.reduce(descriptors)
-        halves = {
-            str(position): values.astype(np.float16)
-            for position, values in enumerate(reduced)
-            if self.features[position].gives_logs
-        }
+        compact: Named = {}
+        for position, (feature, logs) in enumerate(zip(self.features, reduced, strict=True)):
+            if feature.gives_logs:  # Eight bits an entry, in steps that suit each region.
+                step = np.abs(logs).max(axis=2, keepdims=True) / 127 + 1e-30
+                compact |= {
+                    f"step {position}": step,
+                    f"logs {position}": np.rint(logs / step).astype(np.int8),
+                }
         vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
-        blobs = encode_rows(Rows(halves)) if halves else [b""] * len(vectors)
+        blobs = encode_rows(Rows(compact)) if compact else [b""] * len(vectors)
         return list(map(Embedded, map(np.ndarray.tobytes, vectors), blobs))
 
     def save(self, txn: Transaction) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from pyindex.arrays import Bytes, Named
+from pyindex.arrays import Bytes, Named, Random
 from pyindex.errors import InputError, MissingExtraError
 from pyindex.inputs.images import is_image, noise_picture, prepare_image
 from pyindex.inputs.reader import Blame, Reader
@@ -65,7 +65,7 @@ def is_set(path: Path) -> bool:
     return path.suffix.lower() in _VIDEO_SUFFIXES or is_image(path)
 
 
-def noise_set(like: Named, random: np.random.Generator) -> Named:
+def noise_set(like: Named, random: Random) -> Named:
     return _stacked([noise_picture(like, random) for _ in range(3)])
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from pyindex.arrays import Bytes, Named, finite_array
+from pyindex.arrays import Bytes, Named, Random, finite_array
 from pyindex.errors import InputError, MissingExtraError
 from pyindex.inputs.reader import Reader
 from pyindex.inputs.samples import uncropped
@@ -84,7 +84,7 @@ def is_image(path: Path) -> bool:
     return True
 
 
-def noise_picture(like: Named, random: np.random.Generator) -> Named:
+def noise_picture(like: Named, random: Random) -> Named:
     """Anything from a blank to full static."""
     level, reach = random.uniform(30, 225), random.choice([0, 20, 80, 200])
     side = random.choice([32, 64, 128])

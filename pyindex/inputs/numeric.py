@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyindex import spd
-from pyindex.arrays import Floats, Named, Rows, real_array
+from pyindex.arrays import Floats, Named, Random, Rows, real_array
 from pyindex.errors import InputError
 from pyindex.inputs.reader import Layout, Reader, has_suffix
 from pyindex.inputs.samples import Cropped
@@ -68,13 +68,13 @@ def prepare_matrix(item: Any) -> Named:
     return {"matrix": np.array(array, "<f4" if array.dtype == np.float32 else "<f8")}
 
 
-def noise_vector(like: Named, random: np.random.Generator) -> Named:
+def noise_vector(like: Named, random: Random) -> Named:
     vector = like["vector"].astype(np.float64)
     size = np.sqrt(np.square(vector).mean()) or 1
     return {"vector": random.normal(0, size, vector.shape).clip(-3e38, 3e38).astype(np.float32)}
 
 
-def noise_matrix(like: Named, random: np.random.Generator) -> Named:
+def noise_matrix(like: Named, random: Random) -> Named:
     size = len(like["matrix"])
     frames = random.normal(size=(size, random.integers(size + 1, 4 * size + 2)))
     return {"matrix": frames @ frames.T * (np.trace(like["matrix"]) / frames.size)}

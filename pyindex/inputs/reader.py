@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyindex.arrays import Named
+from pyindex.arrays import Named, Random
 from pyindex.errors import InputError
 from pyindex.inputs.samples import Prepared, path_of
 
@@ -47,7 +47,7 @@ class Reader:
     """Turns an item into its prepared input, or raises an InputError that gives the cause."""
     claims: Callable[[Path], bool]
     """Whether a file or folder found in a corpus is meant as a sample, damaged or not."""
-    noise: Callable[[Named, np.random.Generator], Named]
+    noise: Callable[[Named, Random], Named]
     """A prepared input of pure noise, in the shape of a real one."""
     layout: Callable[[Named], Layout | None] = _no_layout
     convert_rows: Callable[[NDArray[Any]], Sequence[Named]] | None = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyindex.arrays import Floats, Named, finite_array
+from pyindex.arrays import Floats, Named, Random, finite_array
 from pyindex.errors import InputError
 from pyindex.inputs.motion.amc import read_amc
 from pyindex.inputs.motion.bvh import read_bvh
@@ -48,7 +48,7 @@ def prepare_sequence(item: Any) -> Named:
     }
 
 
-def noise_sequence(like: Named, random: np.random.Generator) -> Named:
+def noise_sequence(like: Named, random: Random) -> Named:
     frames = like["frames"][:200].astype(np.float64)
     return like | {"frames": random.normal(0, frames.std() or 1, frames.shape).astype(np.float32)}
 

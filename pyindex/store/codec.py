@@ -1,7 +1,8 @@
 """Named arrays as bytes, and the checksums of stored rows. Decoding can run no code.
 
 A blob is one line of JSON, a [name, dtype, shape] for each array, and then their bytes in turn.
-Bytes are pixels, so they are stored as a 4-byte length and a Zstandard frame of differences.
+Bytes are planes of pixels. They are differenced down and across, and stored as a 4-byte length and
+a Zstandard frame.
 """
 
 import json
@@ -17,14 +18,15 @@ from xxhash import xxh3_64_intdigest
 from pyindex.arrays import Named, Rows
 from pyindex.errors import StorageError
 
+_ZERO = np.uint8(0)
+
 
 def encode(arrays: Named) -> bytes:
     parts = [_header(_layout_of(arrays))]
     for array in arrays.values():
         if array.dtype == np.uint8:
-            steps = array.flatten()
-            steps[1:] -= array.ravel()[:-1]
-            frame = zstandard.compress(steps.data, level=1)
+            steps = np.diff(np.diff(array, axis=-2, prepend=_ZERO), axis=-1, prepend=_ZERO)
+            frame = zstandard.compress(steps.tobytes(), level=1)
             parts += [len(frame).to_bytes(4, "little"), frame]
         else:
             parts.append(array.tobytes())
@@ -38,7 +40,7 @@ def decode(blob: bytes) -> Named:
             start = offset + 4
             offset = start + int.from_bytes(blob[offset:start], "little")
             steps = np.frombuffer(zstandard.decompress(blob[start:offset]), np.uint8)
-            arrays[name] = steps.cumsum(dtype=np.uint8).reshape(shape)
+            arrays[name] = steps.reshape(shape).cumsum(-2, np.uint8).cumsum(-1, np.uint8)
         else:
             arrays[name] = np.frombuffer(blob, dtype, size, offset).reshape(shape)
             offset += size * dtype.itemsize

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from pyindex.arrays import Floats, Named, finite_array
+from pyindex.arrays import Floats, Named, Random, finite_array
 from pyindex.errors import InputError, NetworkError
 from pyindex.inputs.images import is_image, prepare_image, upright_pixels
 from pyindex.inputs.networks import dinov2, faces, onnx
@@ -125,6 +125,6 @@ def _token_log(values: Any) -> Floats:
     return native.window_logs(tokens, len(tokens), 1, ridge, 1)[0, :]
 
 
-def _noise(like: Named, random: np.random.Generator) -> Named:
+def _noise(like: Named, random: Random) -> Named:
     shuffled = {"tokens": random.permutation(like["tokens"])} if "tokens" in like else {}
     return like | noise_vector(like, random) | shuffled
