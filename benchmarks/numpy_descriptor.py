@@ -75,6 +75,8 @@ FAMILIES = {
 
 
 def chromaticities(grey, chroma, weight):
+    if not len(chroma):
+        return [np.zeros_like(grey)] * 2
     cb, cr = ((resized(plane, len(grey)) - 128) / 255 for plane in chroma)
     red, green, blue = grey + 1.402 * cr, grey - 0.344136 * cb - 0.714136 * cr, grey + 1.772 * cb
     gain = weight / ((red + green + blue).clip(0) + 0.1)

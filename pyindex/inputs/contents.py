@@ -8,7 +8,7 @@ from xxhash import xxh3_64
 from pyindex.inputs.motion.amc import find_skeleton
 from pyindex.inputs.samples import uncropped
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
 
 
 def content_hash(item: Any) -> int:

@@ -37,9 +37,10 @@ def audit(txn: Transaction) -> Audit:
 
     count, used = 0, set[int]()
     for rows in txn.stream(sa.select(samples), 1000):
-        _audit_samples(txn, {SampleRow._make(row[:-1]): row.checksum for row in rows}, names, found)
+        checksums = {SampleRow._make(row[:-1]): row[-1] for row in rows}
+        _audit_samples(txn, checksums, names, found)
         count += len(rows)
-        used.update(row.identity_id for row in rows)
+        used.update(row.identity_id for row in checksums)
     found.bad_counts = count != txn.state.sample_count or not used.issuperset(names)
     return found
 
@@ -51,11 +52,11 @@ def _audit_samples(
     stored = txn.select_in(sa.select(inputs), inputs.c.sample_id, ids)
     good_inputs = {id_ for id_, checksum, data in stored if _intact(data, checksum, id_)}
     query = sa.select(descriptors).where(descriptors.c.model_id == txn.state.model_id)
+    stored = txn.select_in(query, descriptors.c.sample_id, ids)
     found.bad_descriptors |= set(ids) - {
-        row.sample_id
-        for row in txn.select_in(query, descriptors.c.sample_id, ids)
-        if _intact(row.vector, row.vector_checksum, row.sample_id)
-        and _intact(row.reduced, row.reduced_checksum, row.sample_id)
+        id_
+        for id_, _, vector_checksum, reduced_checksum, vector, reduced in stored
+        if _intact(vector, vector_checksum, id_) and _intact(reduced, reduced_checksum, id_)
     }
     tagged: dict[int, set[int]] = {id_: set() for id_ in ids}
     for term, id_ in txn.select_in(sa.select(terms), terms.c.sample_id, ids):

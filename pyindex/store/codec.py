@@ -7,6 +7,7 @@ a Zstandard frame.
 
 import json
 import math
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -18,15 +19,26 @@ from xxhash import xxh3_64_intdigest
 from pyindex.arrays import Named, Rows
 from pyindex.errors import StorageError
 
-_ZERO = np.uint8(0)
+
+class _Contexts(threading.local):
+    """Slow to make, and not to be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_zstandard = _Contexts()
 
 
 def encode(arrays: Named) -> bytes:
     parts = [_header(_layout_of(arrays))]
     for array in arrays.values():
-        if array.dtype == np.uint8:
-            steps = np.diff(np.diff(array, axis=-2, prepend=_ZERO), axis=-1, prepend=_ZERO)
-            frame = zstandard.compress(steps.tobytes(), level=1)
+        if _is_pixels(array.dtype, array.size):
+            steps = array.copy()
+            steps[..., 1:, :] -= array[..., :-1, :]
+            steps[..., 1:] -= steps[..., :-1].copy()
+            frame = _zstandard.compressor.compress(steps.data)
             parts += [len(frame).to_bytes(4, "little"), frame]
         else:
             parts.append(array.tobytes())
@@ -36,10 +48,10 @@ def encode(arrays: Named) -> bytes:
 def decode(blob: bytes) -> Named:
     offset, arrays = blob.index(b"\n") + 1, {}
     for name, dtype, shape, size in _layout(blob[:offset]):
-        if dtype == np.uint8:
+        if _is_pixels(dtype, size):
             start = offset + 4
             offset = start + int.from_bytes(blob[offset:start], "little")
-            steps = np.frombuffer(zstandard.decompress(blob[start:offset]), np.uint8)
+            steps = np.frombuffer(_zstandard.decompressor.decompress(blob[start:offset]), np.uint8)
             arrays[name] = steps.reshape(shape).cumsum(-2, np.uint8).cumsum(-1, np.uint8)
         else:
             arrays[name] = np.frombuffer(blob, dtype, size, offset).reshape(shape)
@@ -85,6 +97,10 @@ def verified(data: bytes, checksum: int, seed: int, what: str) -> bytes:
 
 def damaged(what: str) -> StorageError:
     return StorageError(f"{what} is damaged. Run `pyindex check`, or restore a backup.")
+
+
+def _is_pixels(dtype: np.dtype[Any], size: int) -> bool:
+    return dtype == np.uint8 and size > 0
 
 
 def _layout_of(arrays: Named) -> tuple[tuple[str, str, tuple[int, ...]], ...]:

@@ -87,6 +87,11 @@ class Transaction:
     def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Any:
         return self.connection.execute(statement, values)
 
+    def tuples(self, query: sa.Executable, values: Mapping[str, Any] | None = None) -> list[Any]:
+        """The driver's own rows, which take half the time of SQLAlchemy's."""
+        with self.connection.execute(query, values) as result:
+            return list(result.cursor.fetchall())
+
     def insert(self, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
         insert_rows(self.connection, table, rows)
 
@@ -95,17 +100,15 @@ class Transaction:
         if len(values) > 100 and all(type(value) is int for value in values):
             low, high, wanted = min(values), max(values), set(values)
             if high - low + 1 == len(wanted):  # A range costs no parameter for each.
-                return list(self.execute(query.where(column.between(low, high))).all())
+                return self.tuples(query.where(column.between(low, high)))
         query = query.where(column.in_(sa.bindparam("among", expanding=True)))
-        return [
-            row for some in chunks(values) for row in self.execute(query, {"among": some}).all()
-        ]
+        return [row for some in chunks(values) for row in self.tuples(query, {"among": some})]
 
     def stream(self, query: Any, rows_at_once: int) -> Iterator[Sequence[Any]]:
         """The rows in the order of the first column, which must be unique, in bounded batches."""
         column = query.selected_columns[0]
         page = query = query.order_by(column).limit(rows_at_once)
-        while rows := self.execute(page).all():
+        while rows := self.tuples(page):
             yield rows
             page = query.where(column > rows[-1][0])
 
@@ -137,12 +140,13 @@ class Transaction:
         if not self._log and self.state == self._before:
             return
         log = self._log or {Operation.OTHER: {0}}
-        if Operation.EVERYTHING in log or sum(map(len, log.values())) > _MOST_LOGGED:
+        too_many = sum(map(len, log.values())) > _MOST_LOGGED
+        if too_many or Operation.EVERYTHING in log or self._before.model_id is None:
             log = {Operation.EVERYTHING: {0}}
         state = self.state
         state.revision, state.token = state.revision + 1, secrets.randbits(63)
         self.execute(_WRITE_STATE, vars(state))
-        entries = [(state.revision, op.value, id_, state.token) for op in log for id_ in log[op]]
+        entries = [(state.revision, str(op), id_, state.token) for op in log for id_ in log[op]]
         self.insert(schema.changes, entries)
         if state.revision % 100 == 0:
             old = schema.changes.c.revision < state.revision - _REVISIONS_KEPT
