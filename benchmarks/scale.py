@@ -11,6 +11,7 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import faiss
 import numpy as np
@@ -23,6 +24,7 @@ from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.pictures import PRESETS
 from pyindex.inputs.images import prepare_image
 from pyindex.learning.subspaces import lda, pca
+from pyindex.retrieval.table import Table
 
 SAMPLES, PROBES = int(os.environ.get("PYINDEX_BENCHMARK_SAMPLES", 10**6)), 5000
 
@@ -92,8 +94,8 @@ def build_vectors(difficulty, count, place):
 
 def serve(place):
     probes = np.random.default_rng(0).normal(size=(2000, 256))
-    seconds, _ = once(lambda: (index := pyindex.open(place), index.identify(probes[0])))
-    _[0].identify_many(probes)
+    seconds, (index, _) = once(lambda: (opened := pyindex.open(place), opened.identify(probes[0])))
+    index.identify_many(probes)
     return seconds, megabytes("RssAnon")
 
 
@@ -109,20 +111,22 @@ def lance_table(folder, gallery, labels):
     return table
 
 
-def faiss_over_samples(gallery):
+def faiss_over_samples(gallery, probes):
+    """Scanning the fewest lists at which 99% of probes find their exact nearest, as we must."""
     index = faiss.index_factory(256, "IVF1024,PQ128x4fs,RFlat", faiss.METRIC_INNER_PRODUCT)
     index.train(gallery[:: max(1, len(gallery) // 50_000)])
     index.add(gallery)
-    index.k_factor, faiss.extract_index_ivf(index).nprobe = 4, 32
+    exact = faiss.knn(probes, gallery, 1, faiss.METRIC_INNER_PRODUCT)[1][:, 0]
+    index.k_factor = 8
+    for lists in (4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256):
+        faiss.extract_index_ivf(index).nprobe = lists
+        if np.mean(index.search(probes, 5)[1][:, 0] == exact) >= 0.99:
+            break
     return index
 
 
 def exhaustive(index, probes, **filters):
     """The top identities with the approximate search turned off."""
-    from unittest import mock
-
-    from pyindex.retrieval.table import Table
-
     with mock.patch.object(
         Table, "_approximately", lambda self, _, some, k: self._exactly(some, k)
     ):
@@ -155,7 +159,7 @@ def against_peers(difficulty):
             )
             note = f"rank-1 {accuracy(found[:300])} against {accuracy(list(map(lance, few)))}"
             compare("identify one vector", ours / 300, "LanceDB IVF_RQ", theirs / 300, note)
-            plain = faiss_over_samples(gallery)
+            plain = faiss_over_samples(gallery, probes[:1000])
             ours, arrays, theirs = fastest(
                 lambda: index.identify_many(probes),
                 lambda: index.rank(probes),
@@ -192,7 +196,7 @@ def against_peers(difficulty):
                 lambda: index.remove(keys.pop()), lambda: table.delete(f"_rowid = {next(rows)}")
             )
             compare("remove one", ours, "LanceDB", theirs)
-            if difficulty == "hard":
+            if difficulty == "easy":  # These depend on the size alone.
                 state("remove an identity", once(lambda: index.remove_identity("5"))[0])
                 state("open with no cache", in_new_process(serve, place)[0])
                 tenth = in_new_process(
