@@ -59,15 +59,15 @@ def contents(index):
     return {sample.key: sample.identity for sample in index.samples()}
 
 
-def python_command(code, *arguments):
-    preamble = "import os, sys, pyindex\nfrom tests.subjects import *\n"
+def python_command(code, *arguments, first="os"):
+    preamble = f"import {first}\nimport os, sys, pyindex\nfrom tests.subjects import *\n"
     return [sys.executable, "-c", preamble + textwrap.dedent(code), *map(str, arguments)]
 
 
-def run_python(code, *arguments, **options):
+def run_python(code, *arguments, first="os", **options):
     """Run code in another process, and return what it printed."""
     done = subprocess.run(
-        python_command(code, *arguments),
+        python_command(code, *arguments, first=first),
         cwd=ROOT,
         capture_output=True,
         text=True,

@@ -98,6 +98,15 @@ def test_a_failed_build_names_the_file_and_leaves_nothing(corpus, path):
     assert list(path.parent.iterdir()) == [corpus]
 
 
+def test_two_builds_of_one_database_do_not_mix(corpus, path):
+    def intrude(*_):
+        with pytest.raises(pyindex.BusyError, match="another process is building"):
+            pyindex.create(path)
+
+    with pyindex.build(corpus, path, progress=intrude, **QUICK) as index:
+        assert len(index) == 24
+
+
 def test_an_interrupted_build_cannot_be_opened_and_resumes(tmp_path, path, monkeypatch):
     corpus = write_corpus(tmp_path / "corpus", 30, 10)
 
@@ -121,7 +130,7 @@ def test_an_interrupted_build_cannot_be_opened_and_resumes(tmp_path, path, monke
     [
         ("empty", {}, "empty: it holds no samples"),
         ("missing", {}, "missing: cannot be read .No such file"),
-        ("corpus/s0/0.png", {}, r"0\.png: "),
+        ("corpus/s0/0.png", {}, r"0\.png: it is one sample"),
         ([], {}, "no samples"),
         (7, {}, "source: expected"),
         ([shot(0, 0)], {}, "sample 0: expected a Sample"),

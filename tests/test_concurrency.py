@@ -1,6 +1,7 @@
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 
@@ -111,10 +112,12 @@ def test_a_backup_during_writes_is_one_whole_snapshot(index, tmp_path):
     assert len(writer.result()) == 16
 
 
-@pytest.mark.parametrize("first", ["sklearn.ensemble", "pyindex"])
+@pytest.mark.parametrize("first", ["sklearn.ensemble", "pyindex", "torch"])
 def test_a_forked_child_reads_and_writes(index, place, first):
-    code = f"""
-        import {first}, sklearn.ensemble, faiss
+    if not find_spec(first):
+        pytest.skip(f"{first} is not installed")
+    code = """
+        import faiss, sklearn.ensemble
         index, probes = pyindex.open(sys.argv[1]), [shot(n % 8, n) for n in range(300)]
         before = index.identify_many(probes)
         faiss.knn(*np.ones((2, 2000, 64), np.float32), 1)
@@ -124,4 +127,4 @@ def test_a_forked_child_reads_and_writes(index, place, first):
             os._exit(0 if same else 1)
         print(os.waitpid(child, 0)[1], best(index, shot(30, 0)))
     """
-    assert run_python(code, place) == "0 child\n"
+    assert run_python(code, place, first=first) == "0 child\n"

@@ -117,6 +117,11 @@ def test_heic_without_its_extra_gives_the_install_command(monkeypatch):
         prepare_image(b"\0\0\0\x18ftypheic" + bytes(100))
 
 
+def test_a_phones_largest_photo_is_read_without_a_warning():
+    Image.new("L", (16320, 12240), 90).save(file := io.BytesIO(), "JPEG")
+    np.testing.assert_array_equal(prepare_image(file.getvalue())["luma"], np.full((1, 96, 128), 90))
+
+
 @pytest.mark.parametrize("side", [13_100, 60_000])
 def test_a_huge_image_is_refused_from_its_header(side):
     png = bytearray(saved(CAT, "PNG"))

@@ -62,27 +62,21 @@ class Enrolment:
         wishes = [self._row(i, a, identity_ids) for i, a in enumerate(arrivals, first)]
         taken = self._holders(wishes)
 
-        keys, new, relabelled = [], dict[int, SampleRow](), []
-        replaced: list[SampleRow] = []
+        keys, new, replaced, relabelled = [], dict[int, SampleRow](), [], []
         for position, (arrival, row) in enumerate(zip(arrivals, wishes, strict=True)):
+            outcome = self._changes.unchanged
             if old := self._listed.get(arrival.key or ""):
                 row = self._revised(old, row, arrival.labels)
                 if row.content_hash != old.content_hash:
+                    outcome, new[position] = self._changes.replaced, row
                     replaced.append(old)
-                    new[position] = row
-                    self._changes.replaced.append(row.key)
                 elif row.listing != old.listing:
+                    outcome = self._changes.relabelled
                     relabelled.append((old, row._replace(id=old.id)))
-                    self._changes.relabelled.append(row.key)
-                else:
-                    self._changes.unchanged.append(row.key)
-            else:
-                row = self._placed(row, arrival, taken)
-                if row.id == first + position:
-                    new[position] = taken[row.key] = row
-                (self._changes.added if position in new else self._changes.unchanged).append(
-                    row.key
-                )
+            elif (row := self._placed(row, arrival, taken)).id == first + position:
+                outcome = self._changes.added
+                new[position] = taken[row.key] = row
+            outcome.append(row.key)
             keys.append(row.key)
 
         prepared = [arrivals[position].prepared for position in new]
@@ -95,9 +89,8 @@ class Enrolment:
             embedded = {row.id: shipment.embedded[position] for position, row in new.items()}
             models.insert_descriptors(txn, fitted.id, embedded)
         self._displaced += replaced + [old for old, _ in relabelled]
-        identities.drop_empty(
-            txn, set(identity_ids.values()) - {r.identity_id for r in new.values()}
-        )
+        unused = set(identity_ids.values()) - {row.identity_id for row in new.values()}
+        identities.drop_empty(txn, unused)
         return keys
 
     def remove(self, vanished: Sequence[SampleRow]) -> None:
@@ -157,9 +150,8 @@ class Enrolment:
 
 def _second_key(row: SampleRow) -> str:
     """For a file whose name is taken: two cameras both make an IMG_0001.jpg."""
-    return f"{row.key}~{row_digest(row.content_hash, row.identity_id, row.group, row.metadata):x}"[
-        : len(row.key) + 9
-    ]
+    mark = row_digest(row.content_hash, row.identity_id, row.group, row.metadata)
+    return f"{row.key}~{mark % 16**8:08x}"
 
 
 def _same_sample(holder: SampleRow, row: SampleRow, labels: Labels) -> bool:

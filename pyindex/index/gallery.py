@@ -90,7 +90,9 @@ class Gallery:
         )
 
     def indexed(self) -> Self:
-        """With an approximate index, tried on one sample each of some identities."""
+        """With an approximate index if it needs one, tried on some of its own samples."""
+        if not self.needs_index:
+            return self
         roster, samples = self.enrolled.roster, self.samples
         rows = np.random.default_rng(0).permutation(samples.live)[:_TRIAL_PROBES]
         if self.searched is samples:

@@ -22,7 +22,7 @@ from pyindex.store import models, samples
 from pyindex.store.codec import decode
 from pyindex.store.transaction import Operation, State, Transaction, Transactions
 
-GROWTH = 1.15  # A refit is due when this many times the fitted samples have been added or moved.
+GROWTH = 1.15  # A refit is due when samples added or moved have grown the gallery by this factor.
 _LEASE_SECONDS = 60  # Automatic refits leave a lease this young to its holder.
 _DELETED_AT_ONCE = 2000
 

@@ -81,11 +81,12 @@ class Replica:
         if gallery:
             return gallery
         self._discard_if_possible()
-        gallery = Gallery.load(txn, fitted) if fitted else None
-        if gallery and gallery.needs_index:
-            gallery = gallery.indexed()
-        if gallery and len(gallery.sample_ids) >= SMALLEST_CACHED:
-            return self._save(gallery, txn.state.stamp)
+        if fitted is None:
+            return None
+        gallery = Gallery.load(txn, fitted).indexed()
+        if len(gallery.sample_ids) >= SMALLEST_CACHED and self._save(gallery, txn.state.stamp):
+            del gallery  # Go on from the file's pages, which processes share.
+            gallery = self._from_cache(txn, fitted) or Gallery.load(txn, fitted).indexed()
         return gallery
 
     def _advance(self, txn: Transaction, gallery: Gallery, since: Stamp) -> Gallery | None:
@@ -103,19 +104,16 @@ class Replica:
             return None
         return self._advance(txn, Gallery.from_arrays(fitted, loaded[1]), Stamp(*loaded[0]))
 
-    def _save(self, gallery: Gallery, stamp: Stamp) -> Gallery:
-        """Write the cache, and go on from its pages, which processes share."""
+    def _save(self, gallery: Gallery, stamp: Stamp) -> bool:
         arrays = gallery.to_arrays()
         room = {name: with_room(len(arrays[name])) for name in arrays if name.endswith("vectors")}
-        cache.save(self._cache, stamp, arrays, room)
-        loaded = cache.load(self._cache)
+        saved = cache.save(self._cache, stamp, arrays, room)
         with self._database.reading() as txn:
             changes = txn.changes_since(stamp)
         if changes is None or not _follows(changes) or Operation.REMOVAL in changes:
             self._discard_if_possible()  # Someone was removed while it was being written.
-        if loaded and Stamp(*loaded[0]) == stamp:
-            return Gallery.from_arrays(gallery.fitted, loaded[1])
-        return gallery
+            return False
+        return saved
 
     def _discard_if_possible(self) -> None:
         with suppress(StorageError):  # A reader may have no right to.

@@ -31,6 +31,8 @@ def list_corpus(source: str | os.PathLike[str], reader: Reader, pattern: str | N
     with Blame(root, "source"):
         if root.is_dir():
             _list_folder(root, reader, _compiled(pattern), corpus)
+        elif root.is_file() and root.suffix.lower() not in (".csv", ".tsv") and reader.claims(root):
+            raise InputError("it is one sample, not a folder or a manifest. Give its identity.")
         else:
             corpus.samples.extend(read_manifest(root))
         if not corpus.samples and not corpus.problems:

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
 from pyindex.arrays import Bytes, Named, Random, finite_array
 from pyindex.errors import InputError, MissingExtraError
@@ -23,13 +23,15 @@ from pyindex.kernels import native
 LUMA_SIDE = 128
 CHROMA_SIDE = 64
 MAX_PIXELS = 170_000_000  # Pillow refuses a little more than this itself.
+MAX_JPEG_PIXELS = 260_000_000  # Phones reach 200 million, and a JPEG can be decoded at an eighth.
 
 # Pillow would run Ghostscript on EPS, so it is told which decoders it may use.
-_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_FORMATS = ("PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".pgm", ".ppm", ".pbm", ".pnm"),
     *(".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".heic", ".heif"),
 }
+_JPEG = b"\xff\xd8\xff"
 _HEIF = re.compile(b"....ftyp(he|mif1|msf1)", re.DOTALL)
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
@@ -102,16 +104,20 @@ class _NotAnImageError(InputError):
 
 
 def _open(file: BinaryIO, formats: tuple[str, ...] = _FORMATS) -> Image.Image:
+    start = file.read(12)
+    file.seek(0)
     try:
+        if start.startswith(_JPEG):  # `Image.open` would warn of a phone's largest photos.
+            return JpegImagePlugin.JpegImageFile(file)
         return Image.open(file, formats=formats)
     except UnidentifiedImageError:
-        file.seek(0)
-        if formats == _FORMATS and _HEIF.match(file.read(12)):
+        if formats == _FORMATS and _HEIF.match(start):
+            file.seek(0)
             _register_heif()
             return _open(file, ("HEIF",))
         raise _NotAnImageError("it is not an image in a format that can be read.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise _too_large() from None
+        raise _too_large(MAX_PIXELS) from None
     except _DECODING_ERRORS as error:
         raise _damaged(error) from None
 
@@ -126,7 +132,7 @@ def _register_heif() -> None:
 
 
 def _decode(image: Image.Image, box: Sequence[float] | None, enough: int | None) -> Image.Image:
-    _check_size(*image.size)
+    _check_size(image.size, MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS)
     try:
         if enough and box is None and min(image.size) >= 2 * enough:
             image.draft(None, (enough, enough))
@@ -138,7 +144,11 @@ def _decode(image: Image.Image, box: Sequence[float] | None, enough: int | None)
         raise
     except _DECODING_ERRORS as error:
         raise _damaged(error) from None
-    return image if box is None else image.crop(_inside(box, image.size))
+    if box is None:
+        return image
+    left, top, right, bottom = corners = _inside(box, image.size)
+    _check_size((right - left, bottom - top), MAX_PIXELS)
+    return image.crop(corners)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
@@ -159,7 +169,7 @@ def _from_array(values: Any) -> Image.Image:
         pixels = pixels[..., 0]
     if pixels.ndim != 2 and pixels.shape[2:] not in ((2,), (3,), (4,)):
         raise InputError(f"expected shape (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}.")
-    _check_size(*pixels.shape[:2])
+    _check_size(pixels.shape[:2], MAX_PIXELS)
     if pixels.dtype != np.uint8:
         scaled = np.multiply(pixels, 255 / _white(pixels), dtype=np.float32)
         pixels = np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
@@ -196,15 +206,15 @@ def _fit(size: tuple[int, ...], side: int) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def _check_size(*size: int) -> None:
-    if math.prod(size) > MAX_PIXELS:
-        raise _too_large()
+def _check_size(size: tuple[int, ...], limit: int) -> None:
+    if math.prod(size) > limit:
+        raise _too_large(limit)
     if 0 in size:
         raise InputError("the image has no pixels.")
 
 
-def _too_large() -> InputError:
-    return InputError(f"the image has over {MAX_PIXELS // 10**6} million pixels. Shrink it first.")
+def _too_large(limit: int) -> InputError:
+    return InputError(f"the image has over {limit // 10**6} million pixels. Shrink it first.")
 
 
 def _damaged(error: Exception) -> InputError:

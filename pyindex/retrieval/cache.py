@@ -26,9 +26,9 @@ _HEADER_ROOM = 1 << 16
 _FORMAT = ["pyindex cache 1", faiss.__version__]
 
 
-def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> None:
+def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> bool:
     """Write atomically, readable by the owner alone. A failure costs only a slower start."""
-    layout, offset = [], _HEADER_ROOM
+    layout, offset = list[list[Any]](), _HEADER_ROOM
     for name, array in arrays.items():
         shape = [capacities.get(name, len(array)), *array.shape[1:]]
         layout.append([name, array.dtype.str, shape, len(array), offset])
@@ -41,7 +41,7 @@ def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> Non
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_PREAMBLE.pack(len(header), _checksum(header, arrays)) + header)
                 for array, entry in zip(arrays.values(), layout, strict=True):
-                    file.seek(int(entry[-1]))  # type: ignore[call-overload]
+                    file.seek(entry[-1])
                     file.write(np.ascontiguousarray(array).data)
                 file.truncate(offset)
             Path(temporary).replace(path)
@@ -49,6 +49,8 @@ def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> Non
             Path(temporary).unlink(missing_ok=True)
     except OSError as error:
         _log.info("%s: the cache was not saved (%s).", path, error.strerror)
+        return False
+    return True
 
 
 def load(path: Path) -> tuple[Any, Named] | None:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,15 +23,7 @@ def staged(destination: Location, overwrite: bool) -> Iterator[Database]:
     """A scratch database, published on success. An interrupted run leaves it for the next."""
     _require_free(destination, overwrite)
     path = destination.companion(".partial")
-    with _file_errors(destination):
-        if not destination.path:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BusyError(f"{destination.name}: another process is building it.") from None
+    with _claimed(path, destination):
         try:
             with closing(Database(replace(Location.of(path), name=destination.name))) as scratch:
                 scratch.pragma("page_size = 8192")
@@ -41,8 +33,24 @@ def staged(destination: Location, overwrite: bool) -> Iterator[Database]:
             _delete(path)
             raise
         _delete(path)
-    finally:
-        os.close(lock)
+
+
+@contextmanager
+def _claimed(scratch: Path, destination: Location) -> Iterator[None]:
+    """Creates the scratch file. The lock is on another, or on BSDs it would clash with SQLite's."""
+    lock = Path(f"{scratch}-lock")
+    with ExitStack() as stack:
+        with _file_errors(destination):
+            if not destination.path:
+                scratch.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock.touch(mode=0o600)
+            try:
+                fcntl.flock(stack.enter_context(lock.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BusyError(f"{destination.name}: another process is building it.") from None
+            stack.callback(lock.unlink, missing_ok=True)
+            scratch.touch(mode=0o600)
+        yield
 
 
 def copy(source: Database, destination: Location, overwrite: bool) -> None:
@@ -130,9 +138,8 @@ def _require_free(destination: Location, overwrite: bool) -> None:
         with closing(Database(destination)) as database:
             taken = database.schema_revision() is not None
     else:
-        taken = bool(
-            destination.path and destination.path.exists() and destination.path.stat().st_size
-        )
+        path = destination.path
+        taken = path is not None and path.exists() and path.stat().st_size > 0
     if taken and not overwrite:
         raise _taken(destination)
 
