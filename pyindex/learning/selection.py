@@ -25,7 +25,6 @@ _DIMENSIONS = (256, 128, 64, 32, 16, 8)
 _MOST_FEATURES = 3
 _FEWEST_PROBES = 12
 _ENOUGH_PROBES = 350
-_MANY_PROBES = 1500
 _SOFTNESS = 0.5  # Of the margins' spread: a margin beyond it is nearly a sure thing.
 
 
@@ -72,10 +71,6 @@ class _Merits:
         right, theirs = self.values > 0.5, other.values > 0.5
         wins, losses = np.sum(right & ~theirs), np.sum(theirs & ~right)
         return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
-
-    def surely_matches(self, other: "_Merits") -> bool:
-        lost = np.mean(other.values > 0.5) - np.mean(self.values > 0.5)
-        return bool(len(self.values) >= _MANY_PROBES and lost <= 0)
 
     def beats(self, other: "_Merits", errors: float = 1, gain: float = -0.002) -> bool:
         """Whether it leads by that many standard errors, and names that much more of them."""
@@ -182,10 +177,6 @@ def _choose_subspace(judge: _Judge, choice: Choice, given: Settings) -> Choice:
     rivals = [replace(choice, shrinkage=shrinkage) for shrinkage in shrinkages]
     found = side_by_side(partial(judge.without_lie_lpp, dimensions=dimensions), rivals)
     tried = {option: merits for each in found for option, merits in each.items()}
-    # Means are far fewer to search than samples: a large gallery takes them if they lose nothing.
-    by_means = replace(choice, scoring="mean")
-    if by_means in tried and tried[by_means].surely_matches(tried[choice]):
-        choice = by_means
     if choice.leaves_alone and not given.shrinkage:
         tried = {c: m for c, m in tried.items() if c == choice or m.errs_less_than(tried[choice])}
     widest = max((c for c in tried if c.dimension == dimensions[0]), key=tried.__getitem__)
