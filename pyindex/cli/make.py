@@ -46,7 +46,7 @@ _new_index = common.together(
 def build(source: str, database: str, scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Index a folder or a CSV manifest.
 
-    A folder has a subfolder per identity. Settings that are not given are chosen on held-out samples.
+    A folder has a subfolder per identity. Settings left out are chosen on held-out samples.
     """
     with _cluster(scheduler) as executor, common.progress_bar() as progress:
         index = pyindex.build(
