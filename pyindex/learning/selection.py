@@ -69,7 +69,7 @@ class _Merits:
     def errs_less_than(self, other: "_Merits") -> bool:
         """By McNemar's test; or it makes next to no errors, which leaves the margins to judge."""
         right, theirs = self.values > 0.5, other.values > 0.5
-        wins, losses = np.sum(right & ~theirs), np.sum(theirs & ~right)
+        wins, losses = int(np.sum(right & ~theirs)), int(np.sum(theirs & ~right))
         return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
 
     def beats(self, other: "_Merits", errors: float = 1, gain: float = -0.002) -> bool:
