@@ -116,8 +116,8 @@ def test_settings_given_by_hand_outlast_refits_until_they_are_handed_back(index)
     index.refit()
     assert index.info().model.settings["dimension"] == index.embed([shot(0, 0)]).shape[1] == 8
     assert len(index.info().model.nodes) == 3
-    index.refit(dimension=None)
-    assert "dimension" not in index.info().set_by_hand
+    index.refit(dimension=None, features=None)
+    assert ("dimension" in index.info().set_by_hand, index.features) == (False, "auto")
 
 
 @pytest.mark.usefixtures("data")

@@ -136,6 +136,16 @@ def test_the_scale_of_the_numbers_changes_nothing(kind, tmp_path):
     np.testing.assert_allclose(scores[1:], [scores[0]] * 2, atol=0.02)
 
 
+def test_matrices_that_differ_only_in_power_are_told_apart(path):
+    powers = np.tile([1, 2, 4, 9, 20, 50, 100], 20)
+    frames = np.random.default_rng(0).normal(size=(140, 4, 200))
+    matrices = frames @ frames.mT * powers[:, None, None]
+    with pyindex.build(Samples(matrices[:70], powers[:70]), path, kind="spd") as index:
+        np.testing.assert_array_equal(
+            index.rank(matrices[70:]).identities[:, 0].astype(int), powers[70:]
+        )
+
+
 def test_whole_arrays_go_in_and_out(path):
     vectors, labels = np.array([vector(n % 50, n) for n in range(5000)]), np.arange(5000) % 50
     with pyindex.build(

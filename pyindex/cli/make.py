@@ -78,7 +78,7 @@ def refit(
     """Fit a new model, while others read and write."""
     with pyindex.open(database) as index:
         with _cluster(scheduler) as executor, common.progress_bar() as progress:
-            freed: dict[str, Any] = {name: "auto" if name == "features" else None for name in auto}
+            freed: dict[str, Any] = dict.fromkeys(auto)
             index.refit(progress=progress, executor=executor, **freed | common.given(options))
         _show_info(index, as_json)
 

@@ -87,6 +87,8 @@ class Menu:
     """The prior, where the usual one does not suit this kind."""
     threshold: float | None = None
     """A known cosine for the prior's vectors, for galleries too small to calibrate."""
+    last_resort: str | None = None
+    """A feature for plain nearest-neighbour search, taken only if that errs clearly less."""
 
 
 def menu_of(

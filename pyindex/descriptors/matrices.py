@@ -9,6 +9,7 @@ import numpy as np
 from pyindex import spd
 from pyindex.arrays import Floats, Named, stacked
 from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.descriptors.vectors import Position
 from pyindex.kernels import native
 
 _SHRINKAGE = 0.3  # Recordings drift between sittings, in ways that one sitting cannot show.
@@ -34,6 +35,18 @@ class Logarithm(Feature):
         return np.reshape(self.whitener, (round(len(self.whitener) ** 0.5), -1))
 
 
+@dataclass(frozen=True)
+class LogPosition(Feature):
+    """Log-Euclidean distances as they are. Angles about the mean miss classes that lie in a row."""
+
+    gives_logs = False
+    logarithm: Logarithm
+    position: Position
+
+    def describe(self, batch: Batch) -> Floats:
+        return self.position.of(batch[self.logarithm][:, 0])
+
+
 def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
     """`recentred` is the tangent space at the gallery's mean; `plain` that at the identity."""
     matrices = stacked(inputs, "matrix").astype(np.float64) if inputs else np.ones((1, 1, 1))
@@ -45,7 +58,11 @@ def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
     menu = menu_of(
         features, {"matrix:recentred": recentred, "matrix:plain": plain}, ("matrix:recentred",)
     )
-    return replace(menu, shrinkage=_SHRINKAGE)
+    if menu.whole:
+        return replace(menu, shrinkage=_SHRINKAGE)
+    position = Position.around(native.pack(recentred.logs(matrices)))
+    offered = menu.features | {"distances": LogPosition(recentred, position)}
+    return Menu(offered, menu.prior, shrinkage=_SHRINKAGE, last_resort="distances")
 
 
 def _flat(matrix: Floats) -> tuple[float, ...]:

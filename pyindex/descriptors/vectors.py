@@ -33,6 +33,12 @@ class Position(Feature):
     centre: tuple[float, ...]
     radius: float
 
+    @classmethod
+    def around(cls, examples: Floats) -> "Position":
+        centre = examples.mean(axis=0, dtype=np.float64)
+        spread = np.sqrt(np.square(examples - centre).sum(axis=1).mean())
+        return cls(tuple(centre.tolist()), float(spread or np.linalg.norm(centre) or 1))
+
     def describe(self, batch: Batch) -> Floats:
         return self.of(stacked(batch.inputs, "vector"))
 
@@ -44,11 +50,9 @@ class Position(Feature):
 
 def views_of(examples: Floats) -> dict[str, Direction | Position]:
     """The two ways to compare vectors like these, the likelier first."""
-    centre = examples.mean(axis=0, dtype=np.float64)
-    radius = np.sqrt(np.square(examples - centre).sum(axis=1).mean()) or np.linalg.norm(centre) or 1
     views: dict[str, Direction | Position] = {
         "vector:direction": Direction(),
-        "vector:position": Position(tuple(centre.tolist()), float(radius)),
+        "vector:position": Position.around(examples),
     }
     return views if examples.shape[1] >= _WIDE else dict(reversed(views.items()))
 

@@ -63,5 +63,8 @@ def _names(names: Iterable[str] | None) -> frozenset[str] | None:
     if names is None:
         return None
     return frozenset(
-        clean_text(name, "identity") for name in ([names] if isinstance(names, str) else names)
+        clean_text(name, "identity")
+        for name in (
+            [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
+        )
     )

@@ -240,6 +240,8 @@ class Index(Queries):
 
         They are stored, so that every refit uses them. An empty list deletes them.
         """
+        if isinstance(strangers, str | os.PathLike):
+            raise InputError("strangers: expected a list of items, not one path.")
         options = self._options()
         inputs = options.handling.reader.prepare_all(list(strangers), "stranger", 0, options.layout)
         prepared = list(map(encode, inputs))

@@ -52,6 +52,8 @@ class Options:
         if unknown := set(changes) - _OURS - _SETTINGS:
             known = ", ".join(sorted(_OURS | _SETTINGS))
             raise InputError(f"{min(unknown)}: there is no such option. There are {known}.")
+        if changes.get("features", "") is None:
+            changes = changes | {"features": "auto"}
         options = replace(
             self,
             **{name: changes[name] for name in _OURS & set(changes)},
@@ -61,6 +63,8 @@ class Options:
             raise InputError("features: a network needs the original images. Build a new index.")
         if options.face not in (None, "largest"):
             raise InputError(f'face={options.face!r}: expected "largest" or None.')
+        if not isinstance(options.auto_refit, bool):
+            raise InputError(f"auto_refit={options.auto_refit!r}: expected True or False.")
         check_rate(options.false_accept_rate)
         options.handling.menu(str(options.features), [], options.settings)
         return options

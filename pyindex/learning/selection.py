@@ -45,8 +45,10 @@ def choose(
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return choice
     judge = _Judge(described, labels, folds, [given.scoring] if given.scoring else SCORINGS)
-    choice = replace(choice, features=_choose_features(judge, choice, menu.whole))
+    choice = replace(choice, features=_choose_features(judge, choice, menu))
     choice = _choose_subspace(judge, choice, given)
+    if menu.last_resort and not given.shrinkage:
+        choice = _or_plain_search(judge, choice, menu.last_resort)
     if given.keep is None and any(described[name].are_logs for name in choice.features):
         choice = _choose_keep(judge, choice)
     return choice
@@ -139,7 +141,7 @@ class _Judge:
         return points @ points.T
 
 
-def _choose_features(judge: _Judge, choice: Choice, whole: bool) -> tuple[str, ...]:
+def _choose_features(judge: _Judge, choice: Choice, menu: Menu) -> tuple[str, ...]:
     """Keep the best variant of each preset; then add presets one by one while that helps."""
     width = min(choice.dimension, max(32, int(judge.labels.max())))
 
@@ -149,11 +151,12 @@ def _choose_features(judge: _Judge, choice: Choice, whole: bool) -> tuple[str, .
         return max(judge.without_lie_lpp(tried, [width]).values())
 
     presets: dict[str, list[tuple[str, ...]]] = {}
-    for name in judge.described:
+    whole, names = menu.whole, [name for name in judge.described if name != menu.last_resort]
+    for name in names:
         presets.setdefault(name.partition(":")[0], []).append((name,))
-    if len(judge.described) == len(presets) and (whole or len(presets) == 1):
+    if len(names) == len(presets) and (whole or len(presets) == 1):
         return choice.features
-    side_by_side(merits, list({choice.features, *((name,) for name in judge.described)}))
+    side_by_side(merits, list({choice.features, *((name,) for name in names)}))
     rest = sorted((max(variants, key=merits) for variants in presets.values()), key=merits)
     chosen = rest.pop()
     while rest and (whole or len(chosen) < _MOST_FEATURES):
@@ -185,6 +188,15 @@ def _choose_subspace(judge: _Judge, choice: Choice, given: Settings) -> Choice:
     # A wide space serves strangers and later identities better, which the folds cannot show.
     best = max(tried, key=tried.__getitem__)
     return best if tried[best].beats(tried[choice], 3, gain=0.005) else choice
+
+
+def _or_plain_search(judge: _Judge, choice: Choice, feature: str) -> Choice:
+    ours = judge.without_lie_lpp(choice, [choice.dimension])[choice]
+    rival = replace(choice, features=(feature,), shrinkage=math.inf)
+    tried = judge.without_lie_lpp(rival, [rival.dimension])
+    best = max(tried, key=tried.__getitem__)
+    convincing = tried[best].errs_less_than(ours) and tried[best].beats(ours, 0, gain=0.02)
+    return best if convincing else choice
 
 
 def _choose_keep(judge: _Judge, choice: Choice) -> Choice:
