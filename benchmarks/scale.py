@@ -19,12 +19,12 @@ import numpy as np
 import pyindex
 from benchmarks.protocols import data_folder, items, splits
 from benchmarks.timing import compare, fastest, once, state
-from pyindex.arrays import unit_rows
+from pyindex.arrays import best_first, unit_rows
 from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.pictures import PRESETS
+from pyindex.index import matching
 from pyindex.inputs.images import prepare_image
 from pyindex.learning.subspaces import lda, pca
-from pyindex.retrieval.table import Table
 
 SAMPLES, PROBES = int(os.environ.get("PYINDEX_BENCHMARK_SAMPLES", 10**6)), 5000
 
@@ -126,10 +126,15 @@ def faiss_over_samples(gallery, probes):
 
 
 def exhaustive(index, probes, **filters):
-    """The top identities with the approximate search turned off."""
-    with mock.patch.object(
-        Table, "_approximately", lambda self, _, some, k: self._exactly(some, k)
-    ):
+    """The top identities when every sample of every identity is scored."""
+
+    def best(gallery, some, wanted):
+        blocks = np.array_split(some, 1 + len(some) // 64)
+        return np.vstack(
+            [best_first(gallery.enrolled.score_all(b, gallery.scoring), wanted) for b in blocks]
+        )
+
+    with mock.patch.object(matching, "_candidates", best):
         return index.rank(probes, 1, **filters).identities[:, 0]
 
 

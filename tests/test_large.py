@@ -8,64 +8,104 @@ import pyindex
 from pyindex import Samples
 from pyindex.retrieval import ivf, table
 
-DIGITS = load_digits().data
-PEOPLE, SHOTS = 3000, 4
+DIGITS = load_digits().data[:, :62]
+DIGITS -= DIGITS.mean(axis=0)
+PEOPLE, SHOTS = 2000, 6
+# The scoring, the looks per identity, how far samples stray, and the rows searched per identity.
+GALLERIES = {
+    "means": ("mean", 1, 0.4, (1, 1)),
+    "looks": ("nearest", 2, 0.1, (1.9, 2.5)),
+    "samples": ("nearest", 1, 0.8, (SHOTS, SHOTS)),
+}
 
 
-def looks(people, seed):
-    """An identity is a sum of three digits, and a sample has a little of two others in it."""
-    own = np.random.default_rng(0).integers(len(DIGITS), size=(2 * PEOPLE, 3))[people]
-    stray = np.random.default_rng(seed).integers(len(DIGITS), size=(2, len(people)))
-    return (DIGITS[own].sum(axis=1) + 0.4 * (DIGITS[stray[0]] - DIGITS[stray[1]]))[:, :62]
+class Crowd:
+    """A look is a sum of three digits, and a sample has a little of two others in it."""
+
+    def __init__(self, scoring, looks, stray, searched):
+        self.scoring, self.looks, self.stray, self.searched = scoring, looks, stray, searched
+
+    def draw(self, people, seed):
+        own = np.random.default_rng(0).integers(len(DIGITS), size=(2 * PEOPLE, self.looks, 3))
+        digits = own[people, np.arange(len(people)) % self.looks]
+        a, b = np.random.default_rng(seed).integers(len(DIGITS), size=(2, len(people)))
+        return DIGITS[digits].sum(axis=1) + self.stray * (DIGITS[a] - DIGITS[b])
+
+    def brute_force(self, index, probes, among=None):
+        stored = [s for s in index.samples() if among is None or int(s.identity) in among]
+        stored = index.export(s.key for s in stored)
+        vectors, probes = index.embed(s.item for s in stored), index.embed(probes)
+        labels = np.array([int(s.identity) for s in stored])
+        if self.scoring == "mean":
+            sums = np.zeros((labels.max() + 1, vectors.shape[1]))
+            np.add.at(sums, labels, vectors)
+            labels = np.unique(labels)
+            vectors = sums[labels] / np.linalg.norm(sums[labels], axis=1, keepdims=True)
+        return labels[(probes @ vectors.T).argmax(axis=1)]
+
+    def agreement(self, index, people, among=None):
+        probes = self.draw(people, 2)
+        found = index.rank(probes, 3, among=among).identities.astype(int)
+        assert all(len(set(row)) == 3 for row in found.tolist())
+        return np.mean(found[:, 0] == self.brute_force(index, probes, among))
 
 
-@pytest.fixture(scope="module", params=["mean", "nearest"])
+@pytest.fixture(scope="module", params=GALLERIES)
 def large(request, tmp_path_factory):
-    people, place = np.arange(PEOPLE * SHOTS) // SHOTS, tmp_path_factory.mktemp("large") / "i.db"
-    options = {
-        "scoring": request.param,
-        "shrinkage": 0.3,
-        "dimension": 64,
-        "height": 0,
-        "auto_refit": False,
-    }
+    crowd, people = Crowd(*GALLERIES[request.param]), np.arange(PEOPLE * SHOTS) // SHOTS
+    place = tmp_path_factory.mktemp("large") / "i.db"
+    options = {"shrinkage": 0.3, "dimension": 64, "height": 0, "auto_refit": False}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(table, "LARGEST_EXACT", 50_000)
+        samples = Samples(crowd.draw(people, 1), people)
         with pyindex.build(
-            Samples(looks(people, 1), people), place, kind="vector", features="direction", **options
+            samples, place, kind="vector", features="direction", scoring=crowd.scoring, **options
         ) as index:
-            yield index
+            yield crowd, index
 
 
-def agreement(index, people, monkeypatch, **filters):
-    probes, calls = looks(people, 2), []
-    search = ivf.Ivf.search
-    with monkeypatch.context() as patch:
-        patch.setattr(ivf.Ivf, "search", lambda *args: calls.append(1) or search(*args))
-        found = index.rank(probes, 3, **filters).identities
-        assert calls
-        patch.setattr(table.Table, "_approximately", lambda self, _, p, k: self._exactly(p, k))
-        exact = index.rank(probes, 3, **filters).identities
-    assert all(len(set(row)) == 3 for row in found.tolist())
-    return np.mean(found[:, 0] == exact[:, 0])
+def test_it_searches_as_few_vectors_as_will_do(large):
+    crowd, index = large
+    searched = index._replica.current().gallery.searched
+    assert crowd.searched[0] <= len(searched.live) / PEOPLE <= crowd.searched[1]
+    assert searched.effort.scan.lists < 1 << 30
 
 
-def test_it_agrees_with_exhaustive_scoring_also_from_the_cache_and_under_a_filter(
-    large, monkeypatch
-):
-    assert agreement(large, np.arange(PEOPLE), monkeypatch) >= 0.99
-    assert agreement(large, np.arange(PEOPLE), monkeypatch, among=range(0, PEOPLE, 2)) >= 0.99
-    monkeypatch.delattr(ivf.Ivf, "build")
-    with pyindex.open(large.name) as reopened:
-        probes = looks(np.arange(200), 2)
-        assert reopened.identify_many(probes) == large.identify_many(probes)
+def test_it_agrees_with_brute_force_also_from_the_cache_and_under_a_filter(large, monkeypatch):
+    crowd, index = large
+    assert crowd.agreement(index, np.arange(PEOPLE)) >= 0.99
+    assert crowd.agreement(index, np.arange(PEOPLE), among=range(0, PEOPLE, 2)) >= 0.99
+    monkeypatch.delattr(ivf.Ivf, "coarse_to_fine")
+    with pyindex.open(index.name) as reopened:
+        probes = crowd.draw(np.arange(200), 2)
+        assert reopened.identify_many(probes) == index.identify_many(probes)
 
 
-def test_it_agrees_after_many_adds_and_removals(large, monkeypatch):
-    large.remove_identity(*map(str, range(500)))
+def test_search_finds_a_stored_sample_first(large):
+    _, index = large
+    for sample in index.export(s.key for s in index.samples()[::500]):
+        found = index.search(sample.item, 8)
+        assert found[0].sample == sample.key
+        assert len({match.sample for match in found}) == 8
+
+
+def test_it_agrees_after_many_adds_and_removals(large):
+    crowd, index = large
+    index.remove_identity(*map(str, range(500)))
     for first in range(PEOPLE, PEOPLE + 1200, 400):
         people = np.arange(first, first + 400).repeat(2)
-        large.add_many(Samples(looks(people, first), people))
-        assert agreement(large, np.arange(500, first + 400), monkeypatch) >= 0.99
-    assert large.rank(looks(np.arange(500), 2)).identities.astype(int).min() >= 500
-    assert len(large.search(looks([0], 2)[0], 10**6)) == len(large)
+        index.add_many(Samples(crowd.draw(people, first), people))
+        assert crowd.agreement(index, np.arange(500, first + 400)) >= 0.99
+    assert index.rank(crowd.draw(np.arange(500), 2)).identities.astype(int).min() >= 500
+    assert len(index.search(crowd.draw([0], 2)[0], 10**6)) == len(index)
+
+
+def test_identities_with_thousands_of_samples_each_are_all_ranked(tmp_path):
+    random, labels = np.random.default_rng(0), np.arange(9000) % 3
+    vectors = np.eye(8)[labels] + 0.02 * random.normal(size=(len(labels), 8))
+    options = {"features": "direction", "shrinkage": np.inf, "scoring": "nearest"}
+    with pyindex.build(
+        Samples(vectors, labels), tmp_path / "i.db", kind="vector", **options
+    ) as index:
+        matches = index.identify([0.4, 0, 1, 0, 0, 0, 0, 0], k=3).matches
+    assert [match.identity for match in matches] == ["2", "0", "1"]

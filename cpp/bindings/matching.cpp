@@ -19,14 +19,18 @@ void require_candidates(Vectors probes, Vectors vectors, Indices candidates, Ind
   require(candidates.size() == 0 || candidates.maxCoeff() < limit, "no such candidate");
 }
 
+Groups checked_groups(const Ids &members, const Ids &starts, Index rows) {
+  require(starts.size() > 0 && std::all_of(members.data(), members.data() + members.size(),
+                                           [&](Index row) { return row < rows; }),
+          "no such member");
+  return {members.data(), starts.data()};
+}
+
 template <class Scalar>
 RowMajor<Scalar> reduce_rows(const Array<Scalar> &rows, const Ids &members, const Ids &starts,
                              bool largest) {
-  require(starts.size() > 0 && std::all_of(members.data(), members.data() + members.size(),
-                                           [&](Index row) { return row < rows.shape(0); }),
-          "no such member");
-  return without_gil(reduce_groups<Scalar>, table(rows), Groups{members.data(), starts.data()},
-                     starts.size() - 1, largest);
+  return without_gil(reduce_groups<Scalar>, table(rows),
+                     checked_groups(members, starts, rows.shape(0)), starts.size() - 1, largest);
 }
 
 } // namespace
@@ -34,10 +38,24 @@ RowMajor<Scalar> reduce_rows(const Array<Scalar> &rows, const Ids &members, cons
 void bind_matching(py::module_ &module) {
   module.def("reduce_groups", reduce_rows<float>);
   module.def("reduce_groups", reduce_rows<double>);
-  module.def("score_rows", [](const Array<float> &probes, const Array<float> &vectors,
-                              const Ids &candidates, int threads) {
+  module.def("find_looks", [](const Array<float> &vectors, const Ids &members, const Ids &starts,
+                              float closeness) {
+    auto looks =
+        without_gil(find_looks, table(vectors), checked_groups(members, starts, vectors.shape(0)),
+                    starts.size() - 1, closeness);
+    return std::tuple(std::move(looks.directions), std::move(looks.groups));
+  });
+  module.def("nearest_rows", [](const Array<float> &probes, const Array<float> &vectors,
+                                const Ids &candidates, Index count, int threads) {
     require_candidates(table(probes), table(vectors), table(candidates), vectors.shape(0));
-    return without_gil(score_rows, table(probes), table(vectors), table(candidates), threads);
+    require(0 <= count && count <= candidates.shape(1), "too few candidates");
+    auto nearest =
+        without_gil(nearest_rows, table(probes), table(vectors), table(candidates), count, threads);
+    return std::tuple(std::move(nearest.cosines), std::move(nearest.rows));
+  });
+  module.def("first_distinct", [](const Ids &labels, Index count) {
+    require(count >= 0, "expected a count");
+    return first_distinct(table(labels), count);
   });
   // Checking every member would cost more than the scoring: `Roster` builds them, and is trusted.
   module.def("score_groups", [](const Array<float> &probes, const Array<float> &vectors,

@@ -1,5 +1,6 @@
 #include "pyindex/matching.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "parallel.hpp"
@@ -8,6 +9,7 @@ namespace pyindex {
 namespace {
 
 constexpr double nothing = -std::numeric_limits<double>::infinity();
+constexpr Index looks_compared = 32; // The latest of its group, so that the work stays linear.
 
 // From the distance, which tells near twins apart where a float dot product rounds both to 1.
 double cosine(const Vectors &probes, Index probe, const Vectors &vectors, Index row) {
@@ -15,6 +17,7 @@ double cosine(const Vectors &probes, Index probe, const Vectors &vectors, Index 
 }
 
 // Candidates lie anywhere in a large array, and fetching one takes longer than scoring it.
+constexpr Index ahead = 4;
 void prefetch(const Vectors &vectors, Index row) {
   for (Index j = 0; j < vectors.cols(); j += 16)
     __builtin_prefetch(vectors.data() + row * vectors.cols() + j);
@@ -44,44 +47,93 @@ RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups g
 template RowMajor<float> reduce_groups(Eigen::Map<const RowMajor<float>>, Groups, Index, bool);
 template RowMajor<double> reduce_groups(Eigen::Map<const RowMajor<double>>, Groups, Index, bool);
 
-RowMajor<double> score_rows(Vectors probes, Vectors vectors, Indices candidates, int threads) {
-  RowMajor<double> scores(candidates.rows(), candidates.cols());
-  const Index grain = grain_for(8 * candidates.cols() * vectors.cols());
-  parallel_for(probes.rows(), grain, threads, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i)
-      for (Index c = 0; c < candidates.cols(); ++c) {
-        if (c + 2 < candidates.cols() && candidates(i, c + 2) >= 0)
-          prefetch(vectors, candidates(i, c + 2));
-        const Index row = candidates(i, c);
-        scores(i, c) = row < 0 ? nothing : cosine(probes, i, vectors, row);
+Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness) {
+  // Room for a look per row. What is never written takes no memory.
+  RowMajor<float> sums(groups.starts[count], vectors.cols());
+  Eigen::VectorXf lengths(sums.rows());
+  Eigen::VectorX<std::int64_t> owners(sums.rows());
+  Index found = 0;
+  for (Index group = 0; group < count; ++group)
+    for (Index m = groups.starts[group], first = found; m < groups.starts[group + 1]; ++m) {
+      const auto row = vectors.row(groups.members[m]);
+      Index home = found;
+      float best = closeness;
+      for (Index look = std::max(first, found - looks_compared); look < found; ++look)
+        if (const float similarity = sums.row(look).dot(row) / lengths[look]; similarity >= best)
+          home = look, best = similarity;
+      if (home == found)
+        sums.row(home).setConstant(1e-12f), owners[found++] = group;
+      sums.row(home) += row;
+      lengths[home] = std::max(sums.row(home).norm(), 1e-12f);
+    }
+  sums.conservativeResize(found, Eigen::NoChange);
+  for (Index look = 0; look < found; ++look)
+    sums.row(look) /= lengths[look];
+  return {std::move(sums), owners.head(found)};
+}
+
+Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index count,
+                     int threads) {
+  const Index cols = candidates.cols();
+  Nearest nearest{{probes.rows(), count}, {probes.rows(), count}};
+  parallel_for(
+      probes.rows(), grain_for(8 * cols * vectors.cols()), threads, [&](Index begin, Index end) {
+        std::vector<std::pair<double, Index>> ranked(
+            cols); // Of equal rows, the oldest comes first.
+        for (Index i = begin; i < end; ++i) {
+          for (Index c = 0; c < cols; ++c) {
+            if (c + ahead < cols && candidates(i, c + ahead) >= 0)
+              prefetch(vectors, candidates(i, c + ahead));
+            const Index row = candidates(i, c);
+            ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
+          }
+          std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
+          for (Index c = 0; c < count; ++c)
+            nearest.cosines(i, c) = -ranked[c].first, nearest.rows(i, c) = ranked[c].second;
+        }
+      });
+  return nearest;
+}
+
+RowMajor<std::int64_t> first_distinct(Indices labels, Index count) {
+  RowMajor<std::int64_t> distinct = RowMajor<std::int64_t>::Constant(labels.rows(), count, -1);
+  std::vector<std::int64_t> seen; // In order.
+  for (Index i = 0; i < labels.rows(); ++i) {
+    seen.clear();
+    for (Index c = 0; c < labels.cols() && std::ssize(seen) < count; ++c) {
+      const auto place = std::lower_bound(seen.begin(), seen.end(), labels(i, c));
+      if (place == seen.end() || *place != labels(i, c)) {
+        distinct(i, std::ssize(seen)) = labels(i, c);
+        seen.insert(place, labels(i, c));
       }
-  });
-  return scores;
+    }
+  }
+  return distinct;
 }
 
 GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices candidates,
                          int threads) {
   const Index rows = candidates.rows(), cols = candidates.cols();
-  GroupScores scores{RowMajor<double>(rows, cols), RowMajor<double>(rows, cols),
-                     RowMajor<std::int64_t>(rows, cols)};
+  const RowMajor<double> none = RowMajor<double>::Constant(rows, cols, nothing);
+  GroupScores scores{none, none, RowMajor<std::int64_t>::Constant(rows, cols, -1)};
   parallel_for(rows, grain_for(32 * cols * vectors.cols()), threads, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i)
-      for (Index c = 0; c < cols; ++c) {
-        const Index group = candidates(i, c);
-        const Index first = group < 0 ? 0 : groups.starts[group];
-        const Index last = group < 0 ? 0 : groups.starts[group + 1];
-        double total = first < last ? 0 : nothing, nearest = nothing;
-        Index nearest_row = -1;
-        for (Index m = first; m < last; ++m) {
-          const double score = cosine(probes, i, vectors, groups.members[m]);
-          total += score;
-          if (score > nearest)
-            nearest = score, nearest_row = groups.members[m];
-        }
-        scores.total(i, c) = total;
-        scores.nearest(i, c) = nearest;
-        scores.nearest_row(i, c) = nearest_row;
+    std::vector<std::pair<Index, Index>> pairs; // A candidate's column, and one of its rows.
+    for (Index i = begin; i < end; ++i) {
+      pairs.clear();
+      for (Index c = 0; c < cols; ++c)
+        if (const Index group = candidates(i, c); group >= 0)
+          for (Index m = groups.starts[group]; m < groups.starts[group + 1]; ++m)
+            pairs.emplace_back(c, groups.members[m]);
+      for (Index p = 0; p < std::ssize(pairs); ++p) {
+        if (p + ahead < std::ssize(pairs))
+          prefetch(vectors, pairs[p + ahead].second);
+        const auto [c, row] = pairs[p];
+        const double score = cosine(probes, i, vectors, row);
+        scores.total(i, c) = scores.nearest_row(i, c) < 0 ? score : scores.total(i, c) + score;
+        if (score > scores.nearest(i, c))
+          scores.nearest(i, c) = score, scores.nearest_row(i, c) = row;
       }
+    }
   });
   return scores;
 }

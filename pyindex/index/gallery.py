@@ -7,17 +7,18 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Bools, Floats, Ints, Named, unit_rows
+from pyindex.arrays import Bools, Floats, Ints, Named
 from pyindex.index.fitted import Fitted
+from pyindex.index.prototypes import Prototypes
 from pyindex.index.texts import Texts
 from pyindex.learning.roster import Roster
-from pyindex.learning.scoring import Enrolled, sum_lengths
+from pyindex.learning.scoring import Enrolled
 from pyindex.retrieval.table import RETIRED, Table, with_room
 from pyindex.store import identities, models
 from pyindex.store.codec import damaged
 from pyindex.store.transaction import Operation, Transaction
 
-_TRIAL_PROBES = 1500
+_TRIAL_PROBES = 2000
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class Gallery:
     sample_ids: Ints
     keys: Texts
     names: Texts
-    prototypes: Table
-    """The direction of each identity's mean."""
     enrolled: Enrolled
+    prototypes: Prototypes | None = None
+    """Without them, candidates come from the samples."""
 
     @classmethod
     def load(cls, txn: Transaction, fitted: Fitted) -> Self:
@@ -46,8 +47,9 @@ class Gallery:
             keys += found_keys
         samples = Table(vectors, np.array(labels, np.int64))
         names = identities.names_of(txn)
-        by_label = Texts.of(names.get(id_, "") for id_ in range(txn.state.next_identity_id))
-        return cls(fitted, samples, np.array(ids), Texts.of(keys), by_label, *_summarise(samples))
+        by_label = Texts.of([names.get(id_, "") for id_ in range(txn.state.next_identity_id)])
+        enrolled = Enrolled.of(samples.vectors, Roster.of(samples.labels))
+        return cls(fitted, samples, np.array(ids), Texts.of(keys), by_label, enrolled)
 
     def updated(self, txn: Transaction, changes: dict[Operation, set[int]]) -> Self:
         names = identities.names_of(txn, changes.get(Operation.NAME, ()))
@@ -58,54 +60,57 @@ class Gallery:
     def restricted(self, allowed: Bools) -> Self:
         """As if the other sample rows had never been enrolled."""
         samples = self.samples.filtered(np.where(allowed, self.samples.labels, RETIRED))
-        roster, before = Roster.of(samples.labels), self.enrolled.roster.counts
-        left = np.flatnonzero(roster.counts)
-        if (roster.counts[left] == before[left]).all():  # Whole identities, so their means stand.
-            labels = self.prototypes.labels
-            prototypes = self.prototypes.filtered(np.where(np.isin(labels, left), labels, RETIRED))
-            enrolled = replace(self.enrolled, roster=roster)
-        else:
-            prototypes, enrolled = _summarise(samples)
-        return replace(self, samples=samples, prototypes=prototypes, enrolled=enrolled)
+        roster, before = Roster.of(samples.labels), self.enrolled.roster
+        thinned = np.flatnonzero(roster.counts != before.counts[: len(roster.counts)])
+        return replace(
+            self,
+            samples=samples,
+            enrolled=self.enrolled.updated(samples.vectors, roster, thinned),
+            prototypes=self.prototypes
+            and self.prototypes.restricted(samples.vectors, roster, before),
+        )
+
+    @property
+    def scoring(self) -> str:
+        return self.fitted.model.choice.scoring
+
+    @property
+    def identities(self) -> Ints:
+        return self.enrolled.roster.present
 
     @property
     def searched(self) -> Table:
         """The table that candidates come from."""
-        return self.prototypes if self.fitted.model.choice.scoring == "mean" else self.samples
-
-    @property
-    def needs_index(self) -> bool:
-        return self.searched.is_large and self.searched.ivf is None
+        return self.prototypes.table if self.prototypes else self.samples
 
     @property
     def is_worn(self) -> bool:
         """Most rows are retired, or were added since the load that set the search's effort."""
-        retired = any(
-            len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, self.prototypes)
-        )
+        searched = self.searched
         return (
-            retired
-            or self.needs_index
+            any(len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, searched))
+            or (searched.is_large and searched.ivf is None)
             or len(self.keys.later) > max(5000, len(self.keys.edges) // 4)
         )
 
     def indexed(self) -> Self:
-        """With an approximate index if it needs one, tried on some of its own samples."""
-        if not self.needs_index:
-            return self
-        roster, samples = self.enrolled.roster, self.samples
-        rows = np.random.default_rng(0).permutation(samples.live)[:_TRIAL_PROBES]
-        if self.searched is samples:
-            return replace(
-                self, samples=samples.indexed(samples.vectors[rows], rows, samples.vectors[:0])
-            )
-        labels, first = np.unique(samples.labels[rows], return_index=True)
-        probes, hidden = (
-            samples.vectors[rows[first]],
-            np.searchsorted(self.prototypes.labels, labels),
-        )
-        others = (roster.only(labels).sums(samples.vectors) - probes)[roster.counts[labels] > 1]
-        return replace(self, prototypes=self.prototypes.indexed(probes, hidden, unit_rows(others)))
+        """With the prototypes and the approximate index that its scoring and its size call for."""
+        samples, roster, prototypes = self.samples, self.enrolled.roster, None
+        if self.scoring == "mean":
+            prototypes = Prototypes.of(samples.vectors, roster)
+        elif samples.is_large:
+            prototypes = Prototypes.leading_to(samples, roster)
+        gallery = replace(self, prototypes=prototypes)
+        if not gallery.searched.is_large:
+            return gallery
+        rows = np.random.default_rng(0).permutation(samples.live)[
+            : min(_TRIAL_PROBES, len(samples.live) // 4)
+        ]
+        trial = gallery._with(samples.without(rows)).searched
+        table = gallery.searched.indexed(trial, samples.vectors[rows])
+        if prototypes:
+            return replace(self, prototypes=replace(prototypes, table=table))
+        return replace(self, samples=table)
 
     def threshold(self, rate: float, pool: int = 1) -> float:
         if (rate, pool) not in self._thresholds:
@@ -123,82 +128,61 @@ class Gallery:
 
         Identities with more samples than they had at the fit give a stranger more chances.
         """
-        census, labels = self.fitted.census, self.prototypes.labels[self.prototypes.live]
+        census, labels = self.fitted.census, self.identities
         growth = max(1, len(self.samples.live) / max(1, len(labels)) / census.samples_per_identity)
         fitted = float(census.fitted_share(labels).sum())
         return growth * fitted, growth * (len(labels) - fitted)
 
     def _with_samples(self, txn: Transaction, touched: Collection[int]) -> Self:
         """Retire every touched row, then bring back or append those that the database has."""
-        labels, sample_ids, keys = self.samples.labels.copy(), self.sample_ids, self.keys
-        labels[np.isin(sample_ids, list(touched))] = RETIRED
-        samples = self.samples.relabelled(labels)
+        sample_ids, keys = self.sample_ids, self.keys
+        samples = self.samples.without(np.flatnonzero(np.isin(sample_ids, list(touched))))
+        labels = samples.labels
         for found, new_labels, new_keys, vectors in models.vectors(txn, touched):
             ids, known = np.array(found), int(np.searchsorted(found, sample_ids[-1], "right"))
             labels[np.searchsorted(sample_ids, ids[:known])] = new_labels[:known]
             keys = keys.updated(dict(enumerate(new_keys[known:], len(sample_ids))))
             appended = _rows(vectors, len(ids))[known:], np.array(new_labels[known:], np.int64)
             samples, sample_ids = samples.appended(*appended), np.append(sample_ids, ids[known:])
+        return replace(self._with(samples), sample_ids=sample_ids, keys=keys)
 
-        before = np.full(len(sample_ids), RETIRED)
-        before[: len(labels)] = self.samples.labels
+    def _with(self, samples: Table) -> Self:
+        """With a later version of the samples' table."""
+        before = np.full(len(samples.labels), RETIRED)
+        before[: len(self.samples.labels)] = self.samples.labels
         moved = before != samples.labels
         changed = np.setdiff1d(np.append(before[moved], samples.labels[moved]), RETIRED)
-        prototypes, enrolled = self._resummarise(samples, changed)
-        return type(self)(self.fitted, samples, sample_ids, keys, self.names, prototypes, enrolled)
+        change = samples.vectors, Roster.of(samples.labels), changed
+        return replace(
+            self,
+            samples=samples,
+            enrolled=self.enrolled.updated(*change),
+            prototypes=self.prototypes and self.prototypes.updated(*change),
+        )
 
-    def _resummarise(self, samples: Table, changed: Ints) -> tuple[Table, Enrolled]:
-        roster, old = Roster.of(samples.labels), self.prototypes
-        lengths = np.resize(self.enrolled.lengths, len(roster.counts))
-        left = np.intersect1d(changed, np.flatnonzero(roster.counts), assume_unique=True)
-        sums = roster.only(left).sums(samples.vectors)
-        lengths[left] = sum_lengths(sums)
-        kept = old.relabelled(np.where(np.isin(old.labels, changed), RETIRED, old.labels))
-        return kept.appended(unit_rows(sums), left), Enrolled(samples.vectors, roster, lengths)
-
-    def to_arrays(self) -> Named:
+    def to_arrays(self) -> dict[str, Named]:
         """Of a gallery as it was loaded, with nothing retired or set since."""
         return {
-            **{f"samples.{name}": array for name, array in self.samples.to_arrays().items()},
-            **{f"prototypes.{name}": array for name, array in self.prototypes.to_arrays().items()},
-            "sample_ids": self.sample_ids,
-            "keys": self.keys.data,
-            "key_edges": self.keys.edges,
-            "names": self.names.data,
-            "name_edges": self.names.edges,
-            "members": self.enrolled.roster.members,
-            "starts": self.enrolled.roster.starts,
-            "lengths": self.enrolled.lengths,
+            "samples": self.samples.to_arrays() | {"ids": self.sample_ids},
+            "keys": self.keys.to_arrays(),
+            "names": self.names.to_arrays(),
+            "enrolled": self.enrolled.to_arrays(),
+            **({"prototypes": self.prototypes.to_arrays()} if self.prototypes else {}),
         }
 
     @classmethod
-    def from_arrays(cls, fitted: Fitted, arrays: Named) -> Self:
-        samples, prototypes = (
-            Table.from_arrays(
-                {n.removeprefix(start): array for n, array in arrays.items() if n.startswith(start)}
-            )
-            for start in ("samples.", "prototypes.")
-        )
+    def from_arrays(cls, fitted: Fitted, parts: dict[str, Named]) -> Self:
+        samples = Table.from_arrays(parts["samples"])
         return cls(
             fitted,
             samples,
-            arrays["sample_ids"],
-            Texts(arrays["keys"], arrays["key_edges"]),
-            Texts(arrays["names"], arrays["name_edges"]),
-            prototypes,
-            Enrolled(
-                samples.vectors, Roster(arrays["members"], arrays["starts"]), arrays["lengths"]
-            ),
+            parts["samples"]["ids"],
+            Texts.from_arrays(parts["keys"]),
+            Texts.from_arrays(parts["names"]),
+            Enrolled.from_arrays(samples.vectors, parts["enrolled"]),
+            Prototypes.from_arrays(parts["prototypes"]) if "prototypes" in parts else None,
         )
 
 
 def _rows(joined: bytes, count: int) -> Floats:
     return np.frombuffer(joined, "<f4").reshape(count, -1)
-
-
-def _summarise(samples: Table) -> tuple[Table, Enrolled]:
-    roster = Roster.of(samples.labels)
-    present, lengths = np.flatnonzero(roster.counts), np.ones(len(roster.counts), np.float32)
-    sums = roster.only(present).sums(samples.vectors)
-    lengths[present] = sum_lengths(sums)
-    return Table(unit_rows(sums), present), Enrolled(samples.vectors, roster, lengths)

@@ -20,7 +20,7 @@ from pyindex.index.results import Changes, CheckReport, Info, StoredSample
 from pyindex.index.work import Progress, Work
 from pyindex.index.writer import Writer
 from pyindex.inputs.networks.network import Network
-from pyindex.inputs.samples import Prepared, Sample
+from pyindex.inputs.samples import Prepared, Sample, several
 from pyindex.learning.calibration import FEWEST_PAIRS
 from pyindex.store import identities, samples, staging
 from pyindex.store.codec import decode, encode
@@ -240,10 +240,8 @@ class Index(Queries):
 
         They are stored, so that every refit uses them. An empty list deletes them.
         """
-        if isinstance(strangers, str | os.PathLike):
-            raise InputError("strangers: expected a list of items, not one path.")
-        options = self._options()
-        inputs = options.handling.reader.prepare_all(list(strangers), "stranger", 0, options.layout)
+        options, items = self._options(), list(several(strangers, "strangers"))
+        inputs = options.handling.reader.prepare_all(items, "stranger", 0, options.layout)
         prepared = list(map(encode, inputs))
         if 0 < len(prepared) < FEWEST_PAIRS:
             raise InputError(

@@ -6,7 +6,12 @@ import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, best_first, pick
 from pyindex.index.gallery import Gallery
+from pyindex.index.prototypes import CANDIDATES
+from pyindex.kernels import native
 from pyindex.learning.mht import RERANKED
+from pyindex.retrieval.table import Table
+
+_MOST_FETCHED = 1024
 
 
 class Ranked(NamedTuple):
@@ -27,17 +32,9 @@ class Ranked(NamedTuple):
 
 
 def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
-    model = gallery.fitted.model
-    scoring, mht = model.choice.scoring, model.mht
-    wanted = min(max(k, RERANKED) if mht.local_spaces else k, len(gallery.prototypes.live))
-    if scoring == "nearest":
-        labels = _by_samples(gallery, probes, wanted, fill=True)
-    else:
-        labels = gallery.prototypes.labels[gallery.prototypes.nearest(probes, wanted)[1]]
-        if not gallery.samples.is_large:  # A near copy of a sample may be far from its mean.
-            labels = _distinct(
-                np.hstack([labels, _by_samples(gallery, probes, wanted, fill=False)])
-            )
+    scoring, mht = gallery.scoring, gallery.fitted.model.mht
+    wanted = min(max(k, RERANKED) if mht.local_spaces else k, len(gallery.identities))
+    labels = _candidates(gallery, probes, wanted)
     scores, rows = gallery.enrolled.score(probes, labels, scoring)
     order, local = best_first(scores, wanted), np.zeros(len(probes), bool)
     if mht.local_spaces and wanted:
@@ -48,25 +45,41 @@ def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
     return Ranked(labels, scores, rows, local).reordered(order[:, :k])
 
 
-def _by_samples(gallery: Gallery, probes: Floats, wanted: int, fill: bool) -> Ints:
-    """The identities of the nearest samples; with `fill`, at least `wanted` of them."""
-    samples, count = gallery.samples, 2 * wanted + 2
-    labels = np.full((len(probes), wanted), -1)
-    short = np.arange(len(probes))
-    while len(short):
-        found = _distinct(samples.labels[samples.nearest(probes[short], count)[1]])
-        found = pick(found, np.argsort(found < 0, axis=1, kind="stable")[:, :wanted])
-        labels[short, : found.shape[1]] = found
-        if not fill or count >= len(samples.live):
-            break
-        short, count = short[labels[short, -1] < 0], 4 * count
+def nearest_samples(gallery: Gallery, probe: Floats, k: int) -> tuple[Floats, Ints]:
+    """The cosines and rows of one probe's `k` nearest samples, shape (1, k)."""
+    if gallery.scoring == "mean" or not gallery.prototypes:
+        return gallery.samples.nearest(probe, k)
+    labels = _candidates(gallery, probe, min(k, len(gallery.identities)))[0]
+    rows = gallery.enrolled.roster.only(labels).members
+    return gallery.samples.nearest_among(probe, rows[None], min(k, len(rows)))
+
+
+def _candidates(gallery: Gallery, probes: Floats, wanted: int) -> Ints:
+    """At least `wanted` distinct identities per probe, and perhaps some -1."""
+    table, samples = gallery.searched, gallery.samples
+    if gallery.scoring == "mean":
+        labels = _labels_near(table, probes, wanted)
+        if samples.is_large:
+            return labels
+        # A near copy of a sample may be far from its identity's mean.
+        near_copies = _labels_near(samples, probes, wanted + 2)
+        return native.first_distinct(np.hstack([labels, near_copies]), 2 * wanted)
+
+    if gallery.prototypes:
+        wanted = min(max(wanted, CANDIDATES), len(gallery.identities))
+    count = wanted + 2 if gallery.prototypes else 2 * wanted + 2
+    labels = native.first_distinct(_labels_near(table, probes, count), wanted)
+    while wanted and len(short := np.flatnonzero(labels[:, -1] < 0)):
+        if (count := 4 * count) <= _MOST_FETCHED:
+            labels[short] = native.first_distinct(_labels_near(table, probes[short], count), wanted)
+            continue
+        everyone = gallery.identities[None]
+        for row in short:  # A few identities have all the samples near it.
+            scores = gallery.enrolled.score(probes[[row]], everyone, "nearest")[0]
+            labels[row] = pick(everyone, best_first(scores, wanted))
     return labels
 
 
-def _distinct(labels: Ints) -> Ints:
-    """Each row with its repeats after the first replaced by -1."""
-    order = np.argsort(labels, axis=1, kind="stable")
-    ordered, unique = pick(labels, order), labels.copy()
-    rows, columns = np.nonzero(ordered[:, 1:] == ordered[:, :-1])
-    unique[rows, order[rows, columns + 1]] = -1
-    return unique
+def _labels_near(table: Table, probes: Floats, count: int) -> Ints:
+    labels: Ints = table.labels[table.nearest(probes, count)[1]]
+    return labels

@@ -9,13 +9,13 @@ from pyindex.arrays import Floats
 from pyindex.errors import InputError, NotFoundError
 from pyindex.index import editing
 from pyindex.index.filters import Filter, QueryOptions
-from pyindex.index.inquiry import Inquiry
+from pyindex.index.inquiry import EmptyInquiry, Inquiry
 from pyindex.index.options import check_rate
 from pyindex.index.replica import Replica, Snapshot
 from pyindex.index.results import Answer, Match, Ranking, Verification
 from pyindex.inputs.networks.network import Network
 from pyindex.inputs.reader import Blame
-from pyindex.inputs.samples import Prepared
+from pyindex.inputs.samples import Prepared, several
 from pyindex.store.database import Database
 
 
@@ -40,7 +40,9 @@ class Queries:
         self, items: Iterable[Any], k: int = 5, **options: Unpack[QueryOptions]
     ) -> Answer:
         """One answer for several probes of one subject, and a far surer one than each would get."""
-        return self._inquiry(k, options).pooled_answer(items)
+        if not (probes := list(several(items, "items"))):
+            raise InputError("items: there are none. Give at least one probe.")
+        return self._inquiry(k, options).pooled_answer(probes)
 
     def identify_faces(
         self, photo: Any, k: int = 5, **options: Unpack[QueryOptions]
@@ -75,17 +77,19 @@ class Queries:
     def embed(self, items: Iterable[Any], *, face: str | None = None) -> Floats:
         """The items' unit vectors in the current model's working space, a row each."""
         inquiry = self._inquiry(1, {"face": face})
-        if inquiry.gallery is None:
+        if isinstance(inquiry, EmptyInquiry):
             raise NotFoundError(f"{self._database.name}: it is empty, so it has no model yet.")
         return inquiry.vectors(items)
 
-    def _inquiry(self, k: int, asked: QueryOptions) -> Inquiry:
+    def _inquiry(self, k: int, asked: QueryOptions) -> Inquiry | EmptyInquiry:
         if not isinstance(k, Integral) or k < 1:
             raise InputError(f"k={k!r}: expected a whole number from 1 up.")
         snapshot, rate = self._snapshot(Filter.of(asked)), asked.get("false_accept_rate")
         options = snapshot.options.reading_by(self._network, asked.get("face"))
         rate = options.false_accept_rate if rate is None else check_rate(rate)
-        return Inquiry(self._database, options, snapshot.gallery, int(k), rate)
+        if snapshot.gallery is None:
+            return EmptyInquiry(options)
+        return Inquiry(options, self._database, snapshot.gallery, int(k), rate)
 
     def _snapshot(self, wanted: Filter | None) -> Snapshot:
         snapshot = self._replica.current()

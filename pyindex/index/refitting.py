@@ -149,8 +149,8 @@ def _overtaken(txn: Transaction) -> LeaseLostError:
 def _write(store: Transactions, fitted: Fitted, ids: list[int], values: Sequence[Floats]) -> None:
     embedded = dict(zip(ids, fitted.embedded(values), strict=True))
     with _leased(store, fitted.id) as txn:
-        alive = samples.existing(txn, min(ids), max(ids))
-        models.insert_descriptors(txn, fitted.id, {i: e for i, e in embedded.items() if i in alive})
+        alive = sorted(samples.existing(txn, ids))
+        models.insert_descriptors(txn, fitted.id, {id_: embedded[id_] for id_ in alive})
 
 
 def _clear_up(store: Transactions, model_id: int) -> None:

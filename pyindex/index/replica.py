@@ -105,9 +105,7 @@ class Replica:
         return self._advance(txn, Gallery.from_arrays(fitted, loaded[1]), Stamp(*loaded[0]))
 
     def _save(self, gallery: Gallery, stamp: Stamp) -> bool:
-        arrays = gallery.to_arrays()
-        room = {name: with_room(len(arrays[name])) for name in arrays if name.endswith("vectors")}
-        saved = cache.save(self._cache, stamp, arrays, room)
+        saved = cache.save(self._cache, stamp, gallery.to_arrays(), _capacity)
         with self._database.reading() as txn:
             changes = txn.changes_since(stamp)
         if changes is None or not _follows(changes) or Operation.REMOVAL in changes:
@@ -125,6 +123,10 @@ def discard_cache(location: Location) -> None:
         cache.discard(location.companion(_SUFFIX))
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
+
+
+def _capacity(array: str, rows: int) -> int:
+    return with_room(rows) if array == "vectors" else rows
 
 
 def _follows(changes: dict[Operation, set[int]] | None) -> bool:

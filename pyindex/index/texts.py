@@ -1,28 +1,26 @@
 """A million names or keys, without a Python object for each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyindex.arrays import Bytes, Ints
+from pyindex.arrays import Ints, Named
 
 
 @dataclass(frozen=True)
 class Texts:
-    """Text i is the UTF-8 in data[edges[i] : edges[i + 1]], unless it has been set since."""
+    """Text i is joined[edges[i] : edges[i + 1]], unless it has been set since."""
 
-    data: Bytes
+    joined: str
     edges: Ints
     later: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> Self:
-        encoded = [text.encode() for text in texts]
-        edges = np.cumsum([0, *map(len, encoded)])
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), edges)
+    def of(cls, texts: Sequence[str]) -> Self:
+        return cls("".join(texts), np.cumsum([0, *map(len, texts)]))
 
     def updated(self, texts: Mapping[int, str]) -> Self:
         return replace(self, later={**self.later, **texts}) if texts else self
@@ -32,11 +30,14 @@ class Texts:
         return np.array(self.take(distinct), "T")[where].reshape(positions.shape)
 
     def take(self, positions: Ints) -> list[str]:
-        data, later = self.data.data, self.later
-        starts, stops = (
-            self.edges.take(p, mode="clip").tolist() for p in (positions, positions + 1)
-        )
-        return [
-            later.get(position) or str(data[start:stop], "utf-8")
-            for position, start, stop in zip(positions.tolist(), starts, stops, strict=True)
-        ]
+        joined, edges = self.joined, self.edges
+        starts, stops = edges.take(positions, mode="clip"), edges.take(positions + 1, mode="clip")
+        texts = [joined[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+        return list(map(self.later.get, positions.tolist(), texts)) if self.later else texts
+
+    def to_arrays(self) -> Named:
+        return {"utf-8": np.frombuffer(self.joined.encode(), np.uint8), "edges": self.edges}
+
+    @classmethod
+    def from_arrays(cls, arrays: Named) -> Self:
+        return cls(str(arrays["utf-8"].data, "utf-8"), arrays["edges"])

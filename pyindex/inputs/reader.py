@@ -87,7 +87,8 @@ class Blame:
         self._item, self._name = item, name
 
     def __enter__(self) -> None:
-        pass
+        if "\0" in (path := path_of(self._item) or ""):
+            raise InputError(f"{path!r}: a path cannot hold NUL.")
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, InputError):

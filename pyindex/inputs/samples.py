@@ -4,7 +4,7 @@ import json
 import numbers
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,6 +103,13 @@ def path_of(item: Any) -> str | None:
     """The path that an item names, or None if it is held in memory."""
     inner = uncropped(item)[0]
     return os.fsdecode(inner) if isinstance(inner, str | os.PathLike) else None
+
+
+def several(items: Iterable[Any], what: str) -> Iterable[Any]:
+    """The items, unless one was given in place of a list: a path could be iterated too."""
+    if isinstance(items, str | bytes | os.PathLike) or not np.iterable(items):
+        raise InputError(f"{what}: expected a list of items, not one {type(items).__name__}.")
+    return items
 
 
 def normalised(text: str) -> str:

@@ -1,6 +1,7 @@
 """Which rows belong to which label."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -22,9 +23,17 @@ class Roster:
         edges = np.cumsum(np.bincount(labels + 1, minlength=1))
         return cls(np.argsort(labels, kind="stable")[edges[0] :], edges - edges[0])
 
-    @property
+    @cached_property
     def counts(self) -> Ints:
         return np.diff(self.starts)
+
+    @cached_property
+    def present(self) -> Ints:
+        """The labels that have a row."""
+        return np.flatnonzero(self.counts)
+
+    def present_among(self, labels: Ints) -> Ints:
+        return self.present[np.isin(self.present, labels)]
 
     def only(self, labels: Ints) -> "Roster":
         """The same rows for these labels alone, which are renumbered from 0."""

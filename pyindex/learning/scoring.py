@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Floats, Ints, Named
 from pyindex.kernels import native
 from pyindex.learning.roster import Roster
 from pyindex.learning.subspaces import Subspace
@@ -21,7 +21,7 @@ def combine(to_mean: Floats, to_nearest: Floats, scoring: str) -> Floats:
     return np.minimum(np.maximum(to_mean, 2 * to_nearest - 1), 1)
 
 
-def sum_lengths(sums: Floats) -> Floats:
+def _lengths(sums: Floats) -> Floats:
     """Never zero, even where an identity's samples cancel out."""
     lengths: Floats = np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-3)
     return lengths
@@ -38,7 +38,24 @@ class Enrolled:
 
     @classmethod
     def of(cls, vectors: Floats, roster: Roster) -> Self:
-        return cls(vectors, roster, sum_lengths(roster.sums(vectors)))
+        return cls(vectors, roster, _lengths(roster.sums(vectors)))
+
+    def updated(self, vectors: Floats, roster: Roster, changed: Ints) -> Self:
+        """With other rows for the `changed` labels."""
+        lengths, left = np.resize(self.lengths, len(roster.counts)), roster.present_among(changed)
+        lengths[left] = _lengths(roster.only(left).sums(vectors))
+        return type(self)(vectors, roster, lengths)
+
+    def to_arrays(self) -> Named:
+        return {
+            "members": self.roster.members,
+            "starts": self.roster.starts,
+            "lengths": self.lengths,
+        }
+
+    @classmethod
+    def from_arrays(cls, vectors: Floats, arrays: Named) -> Self:
+        return cls(vectors, Roster(arrays["members"], arrays["starts"]), arrays["lengths"])
 
     def cosines(self, probes: Floats) -> tuple[Floats, Floats]:
         """From every probe to each label's mean and nearest sample; -inf where it has none."""

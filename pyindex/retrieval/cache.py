@@ -6,33 +6,46 @@ followed by a hole as room to grow. The checksum covers the header and every arr
 
 import json
 import logging
+import math
 import mmap
 import os
 import struct
 import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import faiss
 import numpy as np
-from xxhash import xxh3_64
+from numpy.typing import NDArray
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from pyindex.arrays import Named
+from pyindex.parallel import thread_count
 
 _log = logging.getLogger("pyindex")
 _PREAMBLE = struct.Struct("<QQ")
 _HEADER_ROOM = 1 << 16
-_FORMAT = ["pyindex cache 1", faiss.__version__]
+_PIECE = 1 << 24
+_FORMAT = ["pyindex cache 3", faiss.__version__]
 
 
-def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> bool:
-    """Write atomically, readable by the owner alone. A failure costs only a slower start."""
-    layout, offset = list[list[Any]](), _HEADER_ROOM
-    for name, array in arrays.items():
-        shape = [capacities.get(name, len(array)), *array.shape[1:]]
-        layout.append([name, array.dtype.str, shape, len(array), offset])
-        offset += (int(np.prod(shape)) * array.itemsize // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+def save(
+    path: Path, tag: Any, parts: dict[str, Named], capacity: Callable[[str, int], int]
+) -> bool:
+    """Write atomically, readable by the owner alone. A failure costs only a slower start.
+
+    `capacity` gives the rows to make room for, from an array's name and its rows.
+    """
+    layout, arrays, offset = list[list[Any]](), list[NDArray[Any]](), _HEADER_ROOM
+    for part, named in parts.items():
+        for name, array in named.items():
+            shape = [capacity(name, len(array)), *array.shape[1:]]
+            layout.append([part, name, array.dtype.str, shape, len(array), offset])
+            arrays.append(np.ascontiguousarray(array))
+            offset += (math.prod(shape) * array.itemsize // mmap.PAGESIZE + 1) * mmap.PAGESIZE
     header = json.dumps({"format": _FORMAT, "tag": tag, "layout": layout}).encode()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -40,9 +53,9 @@ def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> boo
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_PREAMBLE.pack(len(header), _checksum(header, arrays)) + header)
-                for array, entry in zip(arrays.values(), layout, strict=True):
+                for array, entry in zip(arrays, layout, strict=True):
                     file.seek(entry[-1])
-                    file.write(np.ascontiguousarray(array).data)
+                    file.write(array.data)
                 file.truncate(offset)
             Path(temporary).replace(path)
         finally:
@@ -53,19 +66,20 @@ def save(path: Path, tag: Any, arrays: Named, capacities: dict[str, int]) -> boo
     return True
 
 
-def load(path: Path) -> tuple[Any, Named] | None:
+def load(path: Path) -> tuple[Any, dict[str, Named]] | None:
     """The tag and the arrays at their full capacity, privately mapped; or None if unusable."""
     try:
         with path.open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         length, checksum = _PREAMBLE.unpack_from(mapped)
         header = mapped[_PREAMBLE.size : _PREAMBLE.size + min(length, _HEADER_ROOM)]
-        contents, arrays, filled = json.loads(header), {}, {}
-        for name, dtype, shape, rows, offset in contents["layout"]:
-            arrays[name] = np.frombuffer(mapped, dtype, int(np.prod(shape)), offset).reshape(shape)
-            filled[name] = arrays[name][:rows]
+        contents, parts, filled = json.loads(header), dict[str, Named](), []
+        for part, name, dtype, shape, rows, offset in contents["layout"]:
+            array = np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape)
+            parts.setdefault(part, {})[name] = array
+            filled.append(array[:rows])
         if contents["format"] == _FORMAT and _checksum(header, filled) == checksum:
-            return contents["tag"], arrays
+            return contents["tag"], parts
     except (OSError, ValueError, TypeError, KeyError, SyntaxError, struct.error):
         pass
     return None
@@ -79,8 +93,9 @@ def discard(path: Path) -> None:
                 Path(entry).unlink(missing_ok=True)
 
 
-def _checksum(header: bytes, arrays: Named) -> int:
-    running = xxh3_64(header)
-    for array in arrays.values():
-        running.update(np.ascontiguousarray(array).data)
-    return running.intdigest()
+def _checksum(header: bytes, arrays: Sequence[NDArray[Any]]) -> int:
+    """In pieces, on all threads: at a million samples this is most of the time to open."""
+    flat = (array.reshape(-1).view(np.uint8) for array in arrays)
+    pieces = [data[at : at + _PIECE].data for data in flat for at in range(0, len(data), _PIECE)]
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return xxh3_64_intdigest(b"".join([header, *pool.map(xxh3_64_digest, pieces)]))

@@ -1,21 +1,27 @@
 """Labelled vectors that never change, so that any number of threads can search them."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import faiss
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, Named, best_first, pick
+from pyindex.arrays import Floats, Ints, Named, unit_rows
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
-from pyindex.retrieval.ivf import Ivf
+from pyindex.retrieval.clusters import closest
+from pyindex.retrieval.effort import Effort
+from pyindex.retrieval.ivf import Ivf, Scan
 from pyindex.retrieval.threads import threads_for
 
 RETIRED = -1
 LARGEST_EXACT = 4_000_000  # Numbers: about a third of a millisecond to scan.
 _LONGEST_TAIL = 1024
+# Later probes stray further than the gallery's own samples, to which the vectors may have been
+# fitted. So the search's effort is set on samples moved this many times as far from their nearest.
+_STRETCH = 1.5
+_SHALLOW = 64  # Coarse codes will do if no more of them than this must be scored exactly.
 _SPARE = 4  # FAISS rounds near twins together, so a few more are fetched and scored exactly.
 
 
@@ -33,6 +39,7 @@ class Table:
     labels: Ints
     ivf: Ivf | None = None
     """Of the first rows. The few after them are scanned exactly."""
+    effort: Effort = field(default_factory=Effort)
 
     @property
     def vectors(self) -> Floats:
@@ -42,7 +49,7 @@ class Table:
     def live(self) -> Ints:
         return np.flatnonzero(self.labels != RETIRED)
 
-    @property
+    @cached_property
     def is_large(self) -> bool:
         return len(self.live) * int(self.buffer.shape[1]) > LARGEST_EXACT
 
@@ -51,7 +58,7 @@ class Table:
 
     def filtered(self, labels: Ints) -> Self:
         """What is left may lie far from a probe, beyond the effort that was calibrated."""
-        return replace(self, labels=labels, ivf=self.ivf and self.ivf.exhaustive())
+        return replace(self, labels=labels, effort=self.effort.exhaustive())
 
     def appended(self, vectors: Floats, labels: Ints) -> Self:
         """Only the latest version of a table may be appended to."""
@@ -63,57 +70,74 @@ class Table:
         ivf = self.ivf
         if ivf and stop - len(ivf) > _LONGEST_TAIL:
             ivf = ivf.extended(buffer[len(ivf) : stop])
-        return type(self)(buffer, np.concatenate([self.labels, labels]), ivf)
+        return type(self)(buffer, np.concatenate([self.labels, labels]), ivf, self.effort)
 
-    def indexed(self, probes: Floats, hidden: Ints, stand_ins: Floats) -> Self:
+    def without(self, rows: Ints) -> Self:
+        labels = self.labels.copy()
+        labels[rows] = RETIRED
+        return self.relabelled(labels)
+
+    def indexed(self, trial: "Table", probes: Floats) -> Self:
         """With an approximate index, whose effort is what these probes need to find their nearest.
 
-        The probes come from the table itself. So for that trial the rows that they went into are
-        `hidden`, and `stand_ins`, made without them, take their place.
+        The probes went into this table, so they are tried on a later version that is without them.
         """
-        ivf, labels = Ivf.build(self.vectors), self.labels.copy()
-        labels[hidden] = RETIRED
-        trial = self.relabelled(labels).appended(stand_ins, np.zeros(len(stand_ins), np.int64))
-        rows = trial.nearest(probes, 1)[1][:, 0]
-        effort = ivf.extended(stand_ins).effort_to_find(
-            probes, rows, trial.vectors[rows], trial._selector
-        )
-        return replace(self, ivf=Ivf(ivf.index, *effort))
+        near = trial.vectors[trial.closest(probes)]
+        along = near * np.vecdot(probes, near)[:, None]
+        probes = unit_rows(along + _STRETCH * (probes - along))
+        targets = trial.closest(probes)
+        for ivf in Ivf.coarse_to_fine(self.vectors):
+            tried = replace(trial, ivf=ivf.extended(trial.vectors[len(ivf) :]))
+            if (effort := tried._effort_to_find(targets, probes)).scan.depth <= _SHALLOW:
+                break
+        return replace(self, ivf=ivf, effort=effort)
+
+    def closest(self, probes: Floats) -> Ints:
+        """Each probe's nearest row, by a full scan that suits large batches."""
+        return closest(probes, self.vectors, self.labels == RETIRED)
 
     def nearest(self, probes: Floats, count: int) -> tuple[Floats, Ints]:
         """The cosines and rows of each probe's `count` nearest, or of as many as there are."""
         count = min(count, len(self.live))
         if self.ivf and self.is_large and count < len(self.live) // 20:
-            rows = self._approximately(self.ivf, probes, count)
-        else:
-            rows = self._exactly(probes, min(count + _SPARE, len(self.live)))
-        scores = native.score_rows(probes, self.vectors, rows, thread_count())
-        best = best_first(scores, count)
-        return pick(scores, best), pick(rows, best)
+            return self.effort.spend(self._approximately, probes, count)
+        rows = self._exactly(probes, min(count + _SPARE, len(self.live)))
+        return self.nearest_among(probes, rows, count)
+
+    def nearest_among(self, probes: Floats, rows: Ints, count: int) -> tuple[Floats, Ints]:
+        """The same, from a row of candidates for each probe."""
+        return native.nearest_rows(probes, self.buffer, rows, count, thread_count())
 
     def to_arrays(self) -> Named:
-        return {
-            "vectors": self.vectors,
-            "labels": self.labels,
-            **(self.ivf.to_arrays() if self.ivf else {}),
-        }
+        arrays: Named = {"vectors": self.vectors, "labels": self.labels}
+        return arrays | self.ivf.to_arrays() | self.effort.to_arrays() if self.ivf else arrays
 
     @classmethod
     def from_arrays(cls, arrays: Named) -> Self:
-        return cls(
-            arrays["vectors"],
-            arrays["labels"],
-            Ivf.from_arrays(arrays) if "ivf" in arrays else None,
-        )
+        table = cls(arrays["vectors"], arrays["labels"])
+        if "ivf" not in arrays:
+            return table
+        return replace(table, ivf=Ivf.from_arrays(arrays), effort=Effort.from_arrays(arrays))
 
-    def _approximately(self, ivf: Ivf, probes: Floats, count: int) -> Ints:
-        rows = ivf.search(probes, count, self._selector)
-        if (short := rows[:, count - 1] < 0).any():
-            rows[short, :count] = self._exactly(probes[short], count)
+    def _effort_to_find(self, targets: Ints, probes: Floats) -> Effort:
+        ivf = self.ivf
+        assert ivf
+        homes = (
+            np.argsort(-(probes @ ivf.centres.T))
+            == closest(self.vectors[targets], ivf.centres)[:, None]
+        )
+        codes = partial(ivf.search, probes, 1, selector=self._selector)
+        return Effort.to_find(targets, probes, homes, codes, self._approximately)
+
+    def _approximately(self, probes: Floats, count: int, scan: Scan) -> tuple[Floats, Ints]:
+        assert self.ivf
+        rows = self.ivf.search(probes, count, scan, self._selector)
         if len(self._tail.live):
-            rows = np.hstack([rows, len(ivf) + self._tail.nearest(probes, count)[1]])
-        rows[short, count:] = -1
-        return rows
+            rows = np.hstack([rows, len(self.ivf) + self._tail.nearest(probes, count)[1]])
+        if (short := rows[:, count - 1] < 0).any():
+            rows[short] = -1
+            rows[short, :count] = self._exactly(probes[short], count)
+        return self.nearest_among(probes, rows, count)
 
     def _exactly(self, probes: Floats, count: int) -> Ints:
         rows, scores = (

@@ -9,7 +9,7 @@ from pyindex.store import samples as sample_rows
 from pyindex.store.codec import digest, row_digest
 from pyindex.store.samples import SampleRow
 from pyindex.store.schema import descriptors, identities, inputs, samples, strangers, terms
-from pyindex.store.transaction import Operation, Transaction, chunks
+from pyindex.store.transaction import Operation, Transaction
 
 
 @dataclass
@@ -78,10 +78,8 @@ def _audit_samples(
 
 def clear_derived(txn: Transaction, found: Audit) -> None:
     """Mend the counts and the terms, and delete bad descriptors so that they are made again."""
-    for some in chunks(found.bad_descriptors):
-        txn.execute(descriptors.delete().where(descriptors.c.sample_id.in_(some)))
-    for some in chunks(found.bad_terms):
-        txn.execute(terms.delete().where(terms.c.sample_id.in_(some)))
+    txn.delete_in(descriptors.c.sample_id, found.bad_descriptors)
+    txn.delete_in(terms.c.sample_id, found.bad_terms)
     sample_rows.insert_terms(txn, sample_rows.find(txn, "id", found.bad_terms))
     has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
     txn.execute(identities.delete().where(~has_samples))

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from pyindex.store.codec import row_digest
 from pyindex.store.schema import aliases, identities, samples
-from pyindex.store.transaction import Operation, Transaction, chunks
+from pyindex.store.transaction import Operation, Transaction
 
 
 def ids_of(txn: Transaction, names: Collection[str]) -> dict[str, int]:
@@ -57,10 +57,7 @@ def hand_over_names(txn: Transaction, id_: int, name: str, heir: int) -> None:
 
 def drop_empty(txn: Transaction, ids: Collection[int]) -> int:
     has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
-    deletions = (
-        identities.delete().where(identities.c.id.in_(some), ~has_samples) for some in chunks(ids)
-    )
-    return sum(txn.execute(deletion).rowcount for deletion in deletions)
+    return txn.delete_in(identities.c.id, ids, ~has_samples)
 
 
 def _remember(txn: Transaction, name: str, id_: int) -> None:

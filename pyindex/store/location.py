@@ -39,6 +39,8 @@ class Location:
     def _file(cls, name: str) -> Self:
         if name in ("", ":memory:"):
             raise InputError(f"database {name!r}: an index needs a file. Give it a path.")
+        if "\0" in name:
+            raise InputError(f"database {name!r}: a path cannot hold NUL.")
         path = Path(name).expanduser().resolve()
         return cls(name, sa.URL.create("sqlite", database=str(path)), path)
 

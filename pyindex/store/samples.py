@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pyindex.store import identities
 from pyindex.store.codec import digest, row_digest, verified
 from pyindex.store.schema import corpora, inputs, samples, strangers, terms
-from pyindex.store.transaction import Operation, Transaction, chunks
+from pyindex.store.transaction import Operation, Transaction
 
 
 class SampleRow(NamedTuple):
@@ -43,9 +43,11 @@ def labelling(txn: Transaction) -> Iterator[Sequence[tuple[int, int, int, str | 
     return txn.stream(sa.select(*columns), 50_000)
 
 
-def existing(txn: Transaction, first: int, last: int) -> set[int]:
-    query = sa.select(samples.c.id).where(samples.c.id.between(first, last))
-    return set(txn.execute(query).scalars().all())
+def existing(txn: Transaction, ids: Collection[int]) -> Collection[int]:
+    """Those of the ids that have not been removed."""
+    query = sa.select(samples.c.id).where(samples.c.id.between(min(ids), max(ids)))
+    count = txn.execute(query.with_only_columns(sa.func.count())).scalar_one()
+    return ids if count > max(ids) - min(ids) else {id_ for (id_,) in txn.tuples(query)} & {*ids}
 
 
 def insert(txn: Transaction, rows: Sequence[SampleRow], prepared: Sequence[bytes]) -> None:
@@ -64,8 +66,7 @@ def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> 
         return
     values = [{"old": new.id, **new._asdict(), "checksum": row_digest(*new)} for _, new in changes]
     txn.connection.execute(samples.update().where(samples.c.id == sa.bindparam("old")), values)
-    for some in chunks([new.id for _, new in changes]):
-        txn.execute(terms.delete().where(terms.c.sample_id.in_(some)))
+    txn.delete_in(terms.c.sample_id, [new.id for _, new in changes])
     insert_terms(txn, [new for _, new in changes])
     moved = [old for old, new in changes if old.identity_id != new.identity_id]
     txn.state.changes_since_fit += len(moved)
@@ -74,8 +75,7 @@ def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> 
 
 
 def delete(txn: Transaction, rows: Sequence[SampleRow]) -> None:
-    for some in chunks([row.id for row in rows]):
-        txn.execute(samples.delete().where(samples.c.id.in_(some)))
+    txn.delete_in(samples.c.id, [row.id for row in rows])
     txn.state.sample_count -= len(rows)
     txn.log(Operation.REMOVAL, [row.id for row in rows])
 

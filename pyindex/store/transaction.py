@@ -1,10 +1,12 @@
 """One transaction: its connection, the state row, and the log of what it changes."""
 
+import json
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
@@ -12,7 +14,7 @@ import sqlalchemy as sa
 from pyindex.store import schema
 from pyindex.store.codec import damaged
 
-_PARAMETERS_AT_ONCE = 10_000
+_ROWS_PER_INSERT = 512
 _MOST_LOGGED = 5_000  # Past this many targets, a reader is better off starting again.
 _REVISIONS_KEPT = 10_000
 
@@ -87,9 +89,9 @@ class Transaction:
     def execute(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> Any:
         return self.connection.execute(statement, values)
 
-    def tuples(self, query: sa.Executable, values: Mapping[str, Any] | None = None) -> list[Any]:
+    def tuples(self, query: sa.Executable) -> list[Any]:
         """The driver's own rows, which take half the time of SQLAlchemy's."""
-        with self.connection.execute(query, values) as result:
+        with self.connection.execute(query) as result:
             return list(result.cursor.fetchall())
 
     def insert(self, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
@@ -97,12 +99,24 @@ class Transaction:
 
     def select_in(self, query: Any, column: sa.Column[Any], values: Collection[Any]) -> list[Any]:
         """The rows of `query` whose `column` is among any number of values."""
-        if len(values) > 100 and all(type(value) is int for value in values):
-            low, high, wanted = min(values), max(values), set(values)
-            if high - low + 1 == len(wanted):  # A range costs no parameter for each.
-                return self.tuples(query.where(column.between(low, high)))
-        query = query.where(column.in_(sa.bindparam("among", expanding=True)))
-        return [row for some in chunks(values) for row in self.tuples(query, {"among": some})]
+        return self.tuples(query.where(self._among(column, values))) if values else []
+
+    def delete_in(self, column: sa.Column[Any], values: Collection[Any], *conditions: Any) -> int:
+        """Delete the rows whose `column` is among the values, and count them."""
+        if not values:
+            return 0
+        return int(
+            self.execute(
+                column.table.delete().where(self._among(column, values), *conditions)
+            ).rowcount
+        )
+
+    def _among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
+        """The values go as one parameter, which is quicker than one each and has no limit."""
+        if self.connection.dialect.name == "sqlite":
+            listed = sa.func.json_each(json.dumps(list(values), ensure_ascii=False))
+            return column.in_(sa.select(sa.column("value")).select_from(listed))
+        return column == sa.any_(sa.literal(list(values), sa.ARRAY(column.type)))
 
     def stream(self, query: Any, rows_at_once: int) -> Iterator[Sequence[Any]]:
         """The rows in the order of the first column, which must be unique, in bounded batches."""
@@ -154,17 +168,14 @@ class Transaction:
 
 
 def insert_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Insert whole rows, in the order of the table's columns, without a dictionary for each."""
-    if rows:
-        mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
-        names = ", ".join(f'"{column.name}"' for column in table.c)
-        statement = (
-            f"INSERT INTO {table.name} ({names}) VALUES ({', '.join([mark] * len(table.c))})"
-        )
-        connection.exec_driver_sql(statement, list(map(tuple, rows)))
+    """Insert whole rows, in the order of the table's columns.
 
-
-def chunks(values: Collection[Any]) -> Iterator[list[Any]]:
-    listed = list(values)
-    for start in range(0, len(listed), _PARAMETERS_AT_ONCE):
-        yield listed[start : start + _PARAMETERS_AT_ONCE]
+    Many go in one statement: the driver then takes the GIL back once, not for each row.
+    """
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    names = ", ".join(f'"{column.name}"' for column in table.c)
+    marks = f"({', '.join([mark] * len(table.c))})"
+    for first in range(0, len(rows), _ROWS_PER_INSERT):
+        some = rows[first : first + _ROWS_PER_INSERT]
+        statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([marks] * len(some))}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))

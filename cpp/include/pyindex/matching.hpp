@@ -21,13 +21,31 @@ struct GroupScores {
   RowMajor<std::int64_t> nearest_row;
 };
 
+struct Nearest {
+  RowMajor<double> cosines;
+  RowMajor<std::int64_t> rows;
+};
+
+/// The direction of each look's mean, and the group that it belongs to.
+struct Looks {
+  RowMajor<float> directions;
+  Eigen::VectorX<std::int64_t> groups;
+};
+
 /// Each group's rows added up, or with `largest` their maximum. An empty group's row is zero.
 template <class Scalar>
 RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups groups, Index count,
                                bool largest);
 
-/// The cosine between each probe and each of its candidate rows.
-RowMajor<double> score_rows(Vectors probes, Vectors vectors, Indices candidates, int threads);
+/// Each group's rows in looks: a row joins the look whose mean is nearest, if the cosine between
+/// them is at least `closeness`, and otherwise starts a new one.
+Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness);
+
+/// The `count` nearest of each probe's candidate rows, best first.
+Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index count, int threads);
+
+/// The first `count` distinct labels of each row, and then -1.
+RowMajor<std::int64_t> first_distinct(Indices labels, Index count);
 
 /// The sum and the largest of the cosines between each probe and each of its candidate groups.
 GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices candidates,

@@ -1,0 +1,84 @@
+"""A few vectors per identity, among which candidates are found faster than among all samples."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints, Named
+from pyindex.kernels import native
+from pyindex.learning.roster import Roster
+from pyindex.retrieval.table import RETIRED, Table
+
+CANDIDATES = 5  # At least this many identities found by their looks are scored by their samples.
+_MEASURED = 100
+_TRIED = 1000
+_MOST_MISSED = 0.002
+_MOST_LOOKS = 0.6  # Per sample. More would save too little.
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """The mean direction of each of an identity's looks, labelled with the identity."""
+
+    table: Table
+    closeness: float
+    """A sample belongs to a look at this cosine. At -inf an identity has one, its mean."""
+
+    @classmethod
+    def of(cls, vectors: Floats, roster: Roster, closeness: float = -math.inf) -> Self:
+        looks = native.find_looks(vectors, roster.members, roster.starts, closeness)
+        return cls(Table(*looks), closeness)
+
+    @classmethod
+    def leading_to(cls, samples: Table, roster: Roster) -> Self | None:
+        """Looks that lead a probe to its nearest sample's identity, or None if none will do.
+
+        A look holds samples that are closer to it than another identity's usually come.
+        """
+        rows = np.random.default_rng(0).permutation(samples.live)[:_TRIED]
+        owners = np.unique(samples.labels[rows[:_MEASURED]])
+        if 2 * len(owners) > len(roster.present):
+            return None
+        strangers, theirs = samples.vectors[rows[:_MEASURED]], roster.only(owners)
+        nearest = samples.vectors[samples.without(theirs.members).closest(strangers)]
+        closeness = float(np.median(np.vecdot(strangers, nearest)))
+        if len(cls.of(samples.vectors, theirs, closeness).table.labels) > _MOST_LOOKS * len(
+            theirs.members
+        ):
+            return None
+
+        looks = cls.of(samples.vectors, roster, closeness)
+        return looks if looks._missed(samples, rows) <= _MOST_MISSED * len(rows) else None
+
+    def _missed(self, samples: Table, rows: Ints) -> int:
+        """How many of these rows, held out, are not led to their nearest sample's identity."""
+        rest, probes = samples.without(rows), samples.vectors[rows]
+        looks = self.updated(rest.vectors, Roster.of(rest.labels), samples.labels[rows]).table
+        wanted = rest.labels[rest.closest(probes)]
+        astray = looks.labels[looks.closest(probes)] != wanted
+        found = looks.labels[looks.nearest(probes[astray], CANDIDATES)[1]]
+        return int((found != wanted[astray, None]).all(axis=1).sum())
+
+    def updated(self, vectors: Floats, roster: Roster, changed: Ints) -> Self:
+        """With the looks of the `changed` identities found anew."""
+        left = roster.present_among(changed)
+        fresh = self.of(vectors, roster.only(left), self.closeness).table
+        kept = self.table.without(np.flatnonzero(np.isin(self.table.labels, changed)))
+        return type(self)(kept.appended(fresh.vectors, left[fresh.labels]), self.closeness)
+
+    def restricted(self, vectors: Floats, roster: Roster, before: Roster) -> Self:
+        """To a roster with only some of the rows that it had `before`."""
+        left, labels = roster.present, self.table.labels
+        if (roster.counts[left] != before.counts[left]).any():
+            return self.of(vectors, roster, self.closeness)
+        table = self.table.filtered(np.where(np.isin(labels, left), labels, RETIRED))
+        return type(self)(table, self.closeness)
+
+    def to_arrays(self) -> Named:
+        return self.table.to_arrays() | {"closeness": np.array([self.closeness])}
+
+    @classmethod
+    def from_arrays(cls, arrays: Named) -> Self:
+        return cls(Table.from_arrays(arrays), arrays["closeness"].item())
