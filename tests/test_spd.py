@@ -58,10 +58,23 @@ def test_log_agrees_with_pyriemann_on_hard_matrices_in_one_batch(size):
     np.testing.assert_allclose(spd.logm(stack), peer_logm(stack), rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("size", [3, 14, 40])
+@pytest.mark.parametrize("size", [3, 14, 25, 40, 257])
 def test_log_of_a_single_matrix_agrees_with_pyriemann(size):
     for matrix in hard_matrices(size):
         np.testing.assert_allclose(spd.logm(matrix), peer_logm(matrix), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_exp_of_a_large_matrix_with_clustered_eigenvalues_agrees_with_scipy(seed):
+    """Copies of one tridiagonal block, glued weakly, are the hard case of divide and conquer."""
+    rng = np.random.default_rng(seed)
+    block, copies = rng.integers(2, 22), rng.integers(13, 20)
+    glue = rng.choice([-1, 1]) * 10.0 ** -rng.integers(0, 17)
+    beside = np.tile([*rng.normal(size=block - 1), glue], copies)[:-1]
+    diagonal = np.tile(rng.choice([-1, 0.5, 2], block), copies)
+    matrix = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+    expected = scipy.linalg.expm(matrix)
+    np.testing.assert_allclose(spd.expm(matrix), expected, atol=1e-12 * expected.max())
 
 
 @pytest.mark.parametrize(("count", "size"), [(9, 6), (9, 24), (1, 40)])

@@ -54,7 +54,7 @@ void bind_spd(py::module_ &module) {
     const auto in = squares(matrices);
     Array<float> out({in.count, packed_length(in.rows)});
     for (Index i = 0; i < in.count; ++i)
-      pack(in[i].data(), in.rows, in.rows, out.mutable_data(i));
+      pack(in[i], in.rows, out.mutable_data(i));
     return out;
   });
   module.def("unpack", [](const Array<float> &packed) {

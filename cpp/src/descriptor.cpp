@@ -1,38 +1,87 @@
 #include "pyindex/descriptor.hpp"
 
 #include "features.hpp"
-#include "lanes.hpp"
+#include "lane_eigensolver.hpp"
 #include "moments.hpp"
 #include "parallel.hpp"
 #include "pyindex/packed.hpp"
-#include "pyindex/spd.hpp"
 
 namespace pyindex {
 namespace {
 
-// The Gaussian N(m, C) as the SPD matrix [C + mm', m; m', 1], or else C alone.
-void write_gaussian(const Matrix &sums, const Recipe &recipe, Eigen::Map<Matrix> out) {
-  const Index last = sums.rows() - 1;
-  const double share = 1 / sums(last, last);
-  const double centring = recipe.with_mean ? 0 : share;
-  for (Index i = 0; i < out.rows(); ++i) {
-    const double mean = centring * sums(last, i);
-    for (Index j = 0; j <= i; ++j)
-      out(i, j) = out(j, i) = (sums(i, j) - mean * sums(last, j)) * share;
-    out(i, i) += recipe.ridge;
-  }
-}
+// Single precision is twice as fast, and rounds an eigenvalue by a thousandth of this ridge.
+constexpr double smallest_single_ridge = 1e-3;
 
-void write_regions(const CellMoments &cells, const Recipe &recipe, Stack<double> gaussians) {
-  if (recipe.grid == 1)
-    return write_gaussian(cells.at(0, 0), recipe, gaussians[0]);
-  Matrix sums;
-  for (Index row = 0; row < recipe.grid; ++row)
-    for (Index col = 0; col < recipe.grid; ++col) {
-      sums = cells.at(row, col) + cells.at(row, col + 1) + cells.at(row + 1, col) +
-             cells.at(row + 1, col + 1);
-      write_gaussian(sums, recipe, gaussians[row * recipe.grid + col]);
-    }
+/// Takes the logs of regions' Gaussians, a register's worth at a time, and writes them in turn.
+template <class Scalar> class GaussianLogs {
+public:
+  GaussianLogs(const Recipe &recipe, const CellMoments &cells, Index size, float *out)
+      : recipe_(recipe), size_(size), solver_(size), composed_(packed_length(size)), out_(out) {
+    for (Index i = 0; i < size + !recipe.with_mean; ++i)
+      for (Index j = 0; j <= i; ++j)
+        positions_.push_back(cells.position(i, j));
+  }
+
+  /// The Gaussian N(m, C) is the SPD matrix [C + mm', m; m', 1], or else C alone.
+  void add(const Eigen::RowVectorXd &sums) {
+    const double share = 1 / sums[positions_.back()];
+    const Index *position = positions_.data(), *totals = position + packed_length(size_);
+    for (Index i = 0; i < size_; ++i)
+      for (Index j = 0; j <= i; ++j) {
+        const double centring = recipe_.with_mean ? 0 : sums[totals[i]] * sums[totals[j]] * share;
+        solver_.row(i)[j][filled_] = static_cast<Scalar>((sums[*position++] - centring) * share);
+      }
+    if (++filled_ == lanes_of<Scalar>)
+      flush();
+  }
+
+  void flush() {
+    if (filled_ == 0)
+      return;
+    Register<Scalar> lane_numbers;
+    for (Index lane = 0; lane < lanes_of<Scalar>; ++lane)
+      lane_numbers[lane] = static_cast<Scalar>(lane);
+    const auto used = lane_numbers < static_cast<Scalar>(filled_);
+    for (Index i = 0; i < size_; ++i)
+      for (Index j = 0; j <= i; ++j) // Spare lanes get zeros, which add no sweeps.
+        solver_.row(i)[j] = used ? solver_.row(i)[j] : Register<Scalar>{};
+    solver_.solve();
+    auto values = Eigen::ArrayX<Scalar>::Map(reinterpret_cast<Scalar *>(solver_.values().data()),
+                                             size_ * lanes_of<Scalar>);
+    values = (values.max(Scalar{0}) + static_cast<Scalar>(recipe_.ridge)).log();
+    solver_.compose(composed_.data());
+    for (Index lane = 0; lane < filled_; ++lane, out_ += packed_length(size_))
+      pack([&](Index i, Index j) { return composed_[packed_length(j) + i][lane]; }, size_, out_);
+    filled_ = 0;
+  }
+
+private:
+  const Recipe &recipe_;
+  Index size_, filled_ = 0;
+  LaneEigensolver<Scalar> solver_;
+  std::vector<Register<Scalar>> composed_;
+  std::vector<Index> positions_; // Of the lower triangle's entries among the sums, row by row.
+  float *out_;
+};
+
+template <class Scalar>
+void describe_in(std::span<const Picture> pictures, const Recipe &recipe, Index size, float *out) {
+  CellMoments cells(size - recipe.with_mean, recipe.side, recipe.grid + (recipe.grid > 1));
+  GaussianLogs<Scalar> logs(recipe, cells, size, out);
+  Eigen::RowVectorXd sums;
+  for (const Picture &picture : pictures) {
+    cells.accumulate(extract_features(picture, recipe).planes);
+    for (Index row = 0; row < recipe.grid; ++row)
+      for (Index col = 0; col < recipe.grid; ++col) {
+        if (recipe.grid == 1)
+          sums = cells.at(0, 0);
+        else
+          sums = cells.at(row, col) + cells.at(row, col + 1) + cells.at(row + 1, col) +
+                 cells.at(row + 1, col + 1);
+        logs.add(sums);
+      }
+  }
+  logs.flush();
 }
 
 } // namespace
@@ -49,21 +98,10 @@ std::vector<float> mirror_signs(const Recipe &recipe) {
 
 void describe(std::span<const Picture> pictures, const Recipe &recipe, Stack<float> logs,
               int threads) {
-  const Index size = unpacked_size(logs.cols), regions = logs.rows;
+  const auto run = recipe.ridge < smallest_single_ridge ? describe_in<double> : describe_in<float>;
   // As many pictures as there are lanes fill whole registers, whatever the number of regions.
-  parallel_for(logs.count, double_lanes, threads, [&](Index begin, Index end) {
-    CellMoments cells(size - recipe.with_mean, recipe.side, recipe.grid + (recipe.grid > 1));
-    const Index count = (end - begin) * regions;
-    Eigen::VectorXd buffer(count * size * size);
-    const Stack<double> gaussians{buffer.data(), count, size, size};
-    for (Index i = 0; i < end - begin; ++i) {
-      cells.accumulate(extract_features(pictures[begin + i], recipe).planes);
-      write_regions(cells, recipe, gaussians.slice(i * regions, (i + 1) * regions));
-    }
-    std::vector<spd::Fault> faults(count); // Bounded features and a ridge rule out every fault.
-    spd::log(gaussians, gaussians, faults.data(), 1);
-    for (Index i = 0; i < count; ++i)
-      pack(gaussians[i].data(), size, size, logs[begin].data() + i * logs.cols);
+  parallel_for(logs.count, float_lanes, threads, [&](Index begin, Index end) {
+    run(pictures.subspan(begin, end - begin), recipe, unpacked_size(logs.cols), logs[begin].data());
   });
 }
 

@@ -55,7 +55,7 @@ public:
 
 private:
   Index narrow_, wide_;
-  LaneEigensolver solver_;
+  LaneEigensolver<double> solver_;
   std::vector<Doubles> entries_ = std::vector<Doubles>(narrow_ * wide_);
   Eigen::ArrayXd squares_{narrow_};
 };

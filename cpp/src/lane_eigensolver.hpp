@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <vector>
 
 #include "lanes.hpp"
@@ -10,30 +11,37 @@ namespace pyindex {
 ///
 /// Branches are masks, so a matrix's result never depends on its neighbours in the register.
 /// Entries must be finite and scaled to about 1, because their squares are formed.
-class LaneEigensolver {
+template <class Scalar> class LaneEigensolver {
 public:
+  using Lanes = Register<Scalar>;
+
   explicit LaneEigensolver(Index size);
 
   /// The lower triangle holds the input. After `solve`, row k is the k-th eigenvector.
-  Doubles *row(Index i) { return &matrix_[i * stride_]; }
+  Lanes *row(Index i) { return &matrix_[i * stride_]; }
 
   /// The eigenvalues, in no order.
-  std::vector<Doubles> &values() { return diagonal_; }
+  std::vector<Lanes> &values() { return diagonal_; }
 
   void solve();
   void solve_values();
 
   /// Write the lower triangle of V' diag(values) V, row after row with no gaps.
-  void compose(Doubles *lower);
+  void compose(Lanes *lower);
 
 private:
+  static constexpr Scalar epsilon = std::numeric_limits<Scalar>::epsilon();
+  // Smaller entries count as zero, so that squares cannot underflow.
+  static constexpr Scalar tiny = std::is_same_v<Scalar, float> ? 1e-15 : 1e-140;
+
   void tridiagonalise();
   void accumulate_reflections();
+  Lanes block_ends(Index first) const;
   template <bool Vectors> void diagonalise();
-  template <bool Vectors> void sweep(Index first, Index last, Doubles block_end);
+  template <bool Vectors> void sweep(Index first, Index last, Lanes block_end);
 
   Index size_, stride_;
-  std::vector<Doubles> matrix_, diagonal_, off_diagonal_, reflection_scale_, scratch_;
+  std::vector<Lanes> matrix_, diagonal_, off_diagonal_, reflection_scale_, scratch_;
 };
 
 } // namespace pyindex

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <cstring>
 
 #include "pyindex/types.hpp"
@@ -18,32 +19,41 @@ inline constexpr int register_bytes = 16;
 
 using Doubles = double __attribute__((vector_size(register_bytes)));
 using Floats = float __attribute__((vector_size(register_bytes)));
-using Mask = decltype(Doubles{} < Doubles{});
+template <class Scalar>
+using Register = std::conditional_t<std::is_same_v<Scalar, float>, Floats, Doubles>;
+template <class Lanes>
+concept AnyRegister = std::same_as<Lanes, Floats> || std::same_as<Lanes, Doubles>;
 
-inline constexpr Index double_lanes = register_bytes / sizeof(double);
-inline constexpr Index float_lanes = register_bytes / sizeof(float);
+template <class Scalar> inline constexpr Index lanes_of = register_bytes / sizeof(Scalar);
+inline constexpr Index double_lanes = lanes_of<double>, float_lanes = lanes_of<float>;
 
 constexpr Index round_up(Index n, Index step) { return (n + step - 1) / step * step; }
 
-inline Floats load(const float *from) {
-  Floats x;
+template <class Scalar> Register<Scalar> load(const Scalar *from) {
+  Register<Scalar> x;
   std::memcpy(&x, from, sizeof x);
   return x;
 }
 
-inline Doubles load(const double *from) {
-  return (Doubles)load(reinterpret_cast<const float *>(from));
+template <class Scalar> void store(Scalar *to, Register<Scalar> x) {
+  std::memcpy(to, &x, sizeof x);
 }
 
-inline void store(float *to, Floats x) { std::memcpy(to, &x, sizeof x); }
-inline void store(double *to, Doubles x) { std::memcpy(to, &x, sizeof x); }
+template <class Scalar> Register<Scalar> splat(Scalar x) { return x - Register<Scalar>{}; }
 
-inline Doubles splat(double x) { return x - Doubles{}; }
-inline Doubles abs(Doubles x) { return (Doubles)((Mask)x & ~(Mask)splat(-0.0)); }
-inline Doubles max(Doubles x, Doubles y) { return x > y ? x : y; }
+template <AnyRegister Lanes> Lanes abs(Lanes x) {
+  using Bits = decltype(x < x);
+  return (Lanes)((Bits)x & ~(Bits)(-Lanes{}));
+}
 
-inline Doubles sqrt(Doubles x) {
-  for (Index lane = 0; lane < double_lanes; ++lane)
+template <AnyRegister Lanes> Lanes max(Lanes x, Lanes y) { return x > y ? x : y; }
+
+template <class Scalar> Scalar largest(Register<Scalar> x) {
+  return Eigen::Array<Scalar, lanes_of<Scalar>, 1>::Map(reinterpret_cast<Scalar *>(&x)).maxCoeff();
+}
+
+template <AnyRegister Lanes> Lanes sqrt(Lanes x) {
+  for (std::size_t lane = 0; lane < sizeof x / sizeof x[0]; ++lane)
     x[lane] = std::sqrt(x[lane]);
   return x;
 }

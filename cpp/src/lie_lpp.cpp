@@ -43,7 +43,7 @@ void reduce(Stack<const float> logs, const float *mean, Stack<const float> maps,
       for (Index i = begin; i < end; ++i) {
         multiply_transposed(centred.of(logs[i].data() + offset, mean + offset), map, size, half);
         multiply_transposed(map, half, size, full);
-        pack(full.data(), kept, full.cols(), reduced[i].row(region).data());
+        pack(full, kept, reduced[i].row(region).data());
       }
     }
   });

@@ -1,15 +1,22 @@
 #include "moments.hpp"
 
+#include <utility>
+
 #include "transpose.hpp"
 
 namespace pyindex {
 namespace {
 
-constexpr Index accumulators = 8; // Enough to hide a multiply-add's latency.
-// Single precision is summed over this many pixels at most, to stay far below the ridge.
-constexpr Index pixels_at_once = 128;
+// A tile of z z' has as many entries as a register has lanes. Tiles cover the lower triangle.
+constexpr Index tile_rows = 4, tile_cols = float_lanes / tile_rows;
+// Single precision is summed over this many rows at most, to stay far below the ridge.
+constexpr Index rows_at_once = 24;
 
-void add_to(double *sums, Floats part) {
+constexpr Index entries_above(Index tile_row) {
+  return tile_rows * tile_rows * tile_row * (tile_row + 1) / 2;
+}
+
+void add_to(double *__restrict sums, Floats part) {
   for (Index lane = 0; lane < float_lanes; ++lane)
     sums[lane] += part[lane];
 }
@@ -17,61 +24,52 @@ void add_to(double *sums, Floats part) {
 } // namespace
 
 CellMoments::CellMoments(Index features, Index side, Index cells)
-    : features_(features), side_(side), cells_(cells),
-      stride_(round_up(features, std::max(float_lanes, accumulators))),
-      rows_at_once_(std::clamp<Index>(pixels_at_once * cells / side, 1, 12)),
-      pixels_(rows_at_once_ * side * stride_ + accumulators),
-      sums_(cells * cells, Matrix(features + 1, stride_ + 1)) {}
+    : features_(features), side_(side), cells_(cells), padded_(round_up(features + 1, tile_rows)),
+      strip_(rows_at_once * padded_), sums_(cells * cells, entries_above(padded_ / tile_rows)) {
+  for (Index cell = 0; cell < cells; ++cell)
+    cell_of_.resize(edge(cell + 1), cell);
+  for (Index y = 0; y < rows_at_once; ++y)
+    strip_[y * padded_ + features] = splat(1.f);
+}
 
 Index CellMoments::edge(Index cell) const { return (2 * cell * side_ + cells_) / (2 * cells_); }
 
+Index CellMoments::position(Index i, Index j) const {
+  return entries_above(i / tile_rows) + j * tile_rows + i % tile_rows;
+}
+
 void CellMoments::accumulate(const std::vector<Plane> &planes) {
-  for (Matrix &sum : sums_)
-    sum.setZero();
+  sums_.setZero();
   for (Index band = 0; band < cells_; ++band)
-    for (Index top = edge(band); top < edge(band + 1); top += rows_at_once_) {
-      const Index rows = std::min(rows_at_once_, edge(band + 1) - top);
-      interleave(planes, top, rows);
-      for (Index cell = 0; cell < cells_; ++cell)
-        add_block(rows, edge(cell), edge(cell + 1), sums_[band * cells_ + cell]);
-    }
-}
-
-void CellMoments::interleave(const std::vector<Plane> &planes, Index top, Index rows) {
-  for (Index first = 0; first < features_; first += float_lanes)
-    for (Index pixel = 0; pixel < rows * side_; pixel += float_lanes)
-      transpose_registers<float>(
-          [&](Index f) {
-            return first + f < features_ ? load(planes[first + f].data() + top * side_ + pixel)
-                                         : Floats{};
-          },
-          [&](Index p, Floats features) {
-            store(&pixels_[(pixel + p) * stride_ + first], features);
-          });
-}
-
-void CellMoments::add_block(Index rows, Index left, Index right, Matrix &sum) const {
-  for (Index j = 0; j < features_; j += float_lanes) {
-    Floats total{};
-    for (Index i = j; i < features_; i += accumulators) {
-      Floats products[accumulators] = {};
-      total = Floats{};
-      for (Index y = 0; y < rows; ++y) {
-        const float *pixel = &pixels_[(y * side_ + left) * stride_];
-        for (Index x = left; x < right; ++x, pixel += stride_) {
-          const Floats z = load(pixel + j);
-          total += z;
-          for (Index u = 0; u < accumulators; ++u)
-            products[u] += pixel[i + u] * z;
-        }
+    for (Index top = edge(band); top < edge(band + 1); top += rows_at_once) {
+      const Index rows = std::min(rows_at_once, edge(band + 1) - top);
+      for (Index left = 0; left < side_; left += float_lanes) {
+        for (Index f = 0; f < features_; ++f)
+          for (Index y = 0; y < rows; ++y)
+            strip_[y * padded_ + f] = load(&planes[f](top + y, left));
+        add_strip(rows, left, band * cells_);
       }
-      for (Index u = 0; u < accumulators; ++u)
-        if (i + u < features_)
-          add_to(&sum(i + u, j), products[u]);
     }
-    add_to(&sum(features_, j), total);
-  }
-  sum(features_, features_) += static_cast<double>(rows * (right - left));
+}
+
+void CellMoments::add_strip(Index rows, Index left, Index first_cell) {
+  const Index *cell_of = &cell_of_[left];
+  for (Index i = 0, entry = 0; i < padded_; i += tile_rows)
+    for (Index j = 0; j < i + tile_rows; j += tile_cols, entry += float_lanes) {
+      Floats tile[float_lanes] = {};
+      for (const Floats *z = strip_.data(), *end = z + rows * padded_; z != end; z += padded_)
+        for (Index v = 0; v < tile_cols; ++v)
+          for (Index u = 0; u < tile_rows; ++u)
+            tile[v * tile_rows + u] += z[i + u] * z[j + v];
+      Floats run{};
+      transpose_registers<float>([&](Index k) { return tile[k]; },
+                                 [&](Index x, Floats column) {
+                                   run += column;
+                                   if (x + 1 == float_lanes || cell_of[x + 1] != cell_of[x])
+                                     add_to(&sums_(first_cell + cell_of[x], entry),
+                                            std::exchange(run, Floats{}));
+                                 });
+    }
 }
 
 } // namespace pyindex

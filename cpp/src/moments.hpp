@@ -2,28 +2,34 @@
 
 #include <vector>
 
+#include "lanes.hpp"
 #include "plane.hpp"
 
 namespace pyindex {
 
 /// Sums of z z' over each cell of a grid, where z is a pixel's features followed by a 1.
+///
+/// A register holds neighbouring pixels, so each product is summed down a strip of columns. A
+/// register's worth of such sums is then transposed, and each column joins its cell.
 class CellMoments {
 public:
   CellMoments(Index features, Index side, Index cells);
 
   void accumulate(const std::vector<Plane> &planes);
 
-  /// Only the lower triangle is valid. Its last row holds the features' sums and the pixel count.
-  const Matrix &at(Index row, Index column) const { return sums_[row * cells_ + column]; }
+  auto at(Index row, Index column) const { return sums_.row(row * cells_ + column); }
+
+  /// Where a cell's row holds the sum of z[i] z[j], for j <= i.
+  Index position(Index i, Index j) const;
 
 private:
   Index edge(Index cell) const;
-  void interleave(const std::vector<Plane> &planes, Index top, Index rows);
-  void add_block(Index rows, Index left, Index right, Matrix &sum) const;
+  void add_strip(Index rows, Index left, Index first_cell);
 
-  Index features_, side_, cells_, stride_, rows_at_once_;
-  std::vector<float> pixels_; // A few rows of the picture, with each pixel's features together.
-  std::vector<Matrix> sums_;
+  Index features_, side_, cells_, padded_;
+  std::vector<Index> cell_of_; // Each column of pixels.
+  std::vector<Floats> strip_;  // Row after row, with each row's features together.
+  Matrix sums_;
 };
 
 } // namespace pyindex

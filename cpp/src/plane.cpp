@@ -4,120 +4,136 @@
 #include <map>
 #include <vector>
 
-#include "lanes.hpp"
+#include "transpose.hpp"
 
 namespace pyindex {
 namespace {
 
-/// A banded matrix: output row i mixes `taps` input rows, starting at first[i].
+constexpr Index rows_at_once = 4; // Neighbouring rows of a result share most of their inputs.
+
+/// A banded matrix. Each block of its rows mixes one run of input rows.
 class Filter {
 public:
-  Filter(Index inputs, Index outputs, Index taps)
-      : inputs_(inputs), first_(outputs), weights_(Plane::Zero(outputs, std::min(taps, inputs))) {}
-
-  static Filter gaussian(Index size, float sigma) {
-    const Index radius = std::lround(8 * sigma + 1) / 2;
-    Filter filter(size, size, 2 * radius + 1);
-    for (Index i = 0; i < size; ++i) {
-      filter.start_at(i, i - radius);
-      for (Index offset = -radius; offset <= radius; ++offset) {
-        const Index wrapped = ((i + offset) % (2 * size) + 2 * size) % (2 * size);
-        const float z = static_cast<float>(offset) / sigma;
-        filter.weight(i, std::min(wrapped, 2 * size - 1 - wrapped)) += std::exp(-z * z / 2);
-      }
-    }
-    return filter.normalised();
-  }
-
-  static Filter triangle(Index inputs, Index outputs) {
-    const double step = static_cast<double>(inputs) / static_cast<double>(outputs);
-    const double radius = std::max(step, 1.0);
-    Filter filter(inputs, outputs, static_cast<Index>(std::ceil(2 * radius)));
+  /// Row i has the weights `weight(i, j)`, normalised, for j within `radius` of `centre(i)`.
+  template <class Centre, class Weight>
+  Filter(Index inputs, Index outputs, double radius, Centre centre, Weight weight)
+      : outputs_(outputs) {
+    const double span = centre(rows_at_once - 1) - centre(0) + 2 * radius;
+    weights_ = Plane::Zero(round_up(outputs, rows_at_once),
+                           std::min(inputs, static_cast<Index>(span) + 1));
     for (Index i = 0; i < outputs; ++i) {
-      const double centre = (static_cast<double>(i) + 0.5) * step - 0.5;
-      filter.start_at(i, static_cast<Index>(std::floor(centre - radius)) + 1);
-      for (Index j = filter.first_[i]; j < filter.first_[i] + filter.weights_.cols(); ++j)
-        filter.weight(i, j) = static_cast<float>(
-            std::max(0.0, 1 - std::abs(static_cast<double>(j) - centre) / radius));
+      if (i % rows_at_once == 0)
+        first_.push_back(std::clamp<Index>(std::lround(std::ceil(centre(i) - radius)), 0,
+                                           inputs - weights_.cols()));
+      for (Index tap = 0; tap < weights_.cols(); ++tap)
+        weights_(i, tap) = weight(i, first_.back() + tap);
+      weights_.row(i) /= weights_.row(i).sum();
     }
-    return filter.normalised();
   }
 
   /// Filter down the columns, where a register holds neighbouring pixels of one row.
   Plane operator()(const Plane &in) const {
-    Plane out(weights_.rows(), in.cols());
-    const Index width = in.cols();
-    // As many registers as divide the row: each is a sum that does not wait for the others.
-    if (width % (8 * float_lanes) == 0)
-      apply<8>(in, out);
-    else if (width % (6 * float_lanes) == 0)
-      apply<6>(in, out);
-    else if (width % (3 * float_lanes) == 0)
-      apply<3>(in, out);
-    else if (width >= 4 * float_lanes)
-      apply<4>(in, out);
-    else if (width >= 2 * float_lanes)
-      apply<2>(in, out);
-    else
+    Plane out(outputs_, in.cols());
+    const Index registers = round_up(in.cols(), float_lanes) / float_lanes;
+    if (in.cols() < 2 * float_lanes)
       for (Index i = 0; i < out.rows(); ++i)
-        out.row(i) = weights_.row(i).matrix() * in.middleRows(first_[i], weights_.cols()).matrix();
+        out.row(i) = weights_.row(i).matrix() *
+                     in.middleRows(first_[i / rows_at_once], weights_.cols()).matrix();
+    else if (register_bytes == 64 && registers % 4 == 0 && in.cols() >= 4 * float_lanes)
+      apply<4>(in, out); // Only AVX-512 has registers for so many sums.
+    else if (in.cols() >= 3 * float_lanes)
+      apply<3>(in, out);
+    else
+      apply<2>(in, out);
     return out;
   }
 
 private:
-  void start_at(Index i, Index first) {
-    first_[i] = std::clamp<Index>(first, 0, inputs_ - weights_.cols());
-  }
-
-  float &weight(Index i, Index input) { return weights_(i, input - first_[i]); }
-
-  Filter &normalised() {
-    weights_.colwise() /= weights_.rowwise().sum().eval();
-    return *this;
-  }
-
   template <Index Registers> void apply(const Plane &in, Plane &out) const {
     const Index width = in.cols(), taps = weights_.cols(), span = Registers * float_lanes;
-    for (Index i = 0; i < out.rows(); ++i)
-      for (Index start = 0; start < width; start += span) {
+    for (Index start = 0; start < width; start += span)
+      for (Index i = 0; i < outputs_; i += rows_at_once) {
         const Index x = std::min(start, width - span); // The last span overlaps the one before.
-        const float *from = &in(first_[i], x), *weights = &weights_(i, 0);
-        Floats sums[Registers] = {};
+        const float *from = &in(first_[i / rows_at_once], x), *weights = &weights_(i, 0);
+        Floats sums[rows_at_once][Registers] = {};
         for (Index tap = 0; tap < taps; ++tap, from += width)
-          for (Index u = 0; u < Registers; ++u)
-            sums[u] += weights[tap] * load(from + u * float_lanes);
-        for (Index u = 0; u < Registers; ++u)
-          store(&out(i, x + u * float_lanes), sums[u]);
+          for (Index r = 0; r < rows_at_once; ++r)
+            for (Index u = 0; u < Registers; ++u)
+              sums[r][u] += weights[r * taps + tap] * load(from + u * float_lanes);
+        for (Index r = 0; r < rows_at_once; ++r)
+          if (i + r < outputs_)
+            for (Index u = 0; u < Registers; ++u)
+              store(&out(i + r, x + u * float_lanes), sums[r][u]);
       }
   }
 
-  Index inputs_;
+  Index outputs_;
   std::vector<Index> first_;
   Plane weights_;
 };
 
-Plane transposed(Plane plane) {
-  plane.transposeInPlace();
-  return plane;
+Filter gaussian(Index size, float sigma) {
+  const Index radius = std::lround(8 * sigma + 1) / 2;
+  const auto weight = [=](Index i, Index j) {
+    float sum = 0; // Over pixel j and its reflections in the borders.
+    for (Index shift = -round_up(radius, 2 * size); shift <= 2 * size + radius; shift += 2 * size)
+      for (const Index offset : {shift + j - i, shift - 1 - j - i})
+        if (const float z = static_cast<float>(offset) / sigma; std::abs(offset) <= radius)
+          sum += std::exp(-z * z / 2);
+    return sum;
+  };
+  return {size, size, static_cast<double>(radius), [](Index i) { return static_cast<double>(i); },
+          weight};
+}
+
+Filter triangle(Index inputs, Index outputs) {
+  const double step = static_cast<double>(inputs) / static_cast<double>(outputs);
+  const double radius = std::max(step, 1.0);
+  const auto centre = [=](Index i) { return (static_cast<double>(i) + 0.5) * step - 0.5; };
+  return {inputs, outputs, radius, centre, [=](Index i, Index j) {
+            return static_cast<float>(
+                std::max(0.0, 1 - std::abs(static_cast<double>(j) - centre(i)) / radius));
+          }};
+}
+
+/// A filter takes longer to make than to apply, and most pictures are of a few sizes.
+template <class Size>
+const Filter &remembered(Filter (*make)(Index, Size), Index inputs, Size size) {
+  thread_local std::map<std::pair<Index, Size>, Filter> filters;
+  if (const auto known = filters.find({inputs, size}); known != filters.end())
+    return known->second;
+  if (filters.size() > 256)
+    filters.clear();
+  return filters.emplace(std::pair(inputs, size), make(inputs, size)).first->second;
+}
+
+Plane transposed(const Plane &in) {
+  if (std::min(in.rows(), in.cols()) < float_lanes)
+    return in.transpose();
+  Plane out(in.cols(), in.rows());
+  for (Index top = 0; top < in.rows(); top += float_lanes)
+    for (Index left = 0; left < in.cols(); left += float_lanes) {
+      const Index y = std::min(top, in.rows() - float_lanes),
+                  x = std::min(left, in.cols() - float_lanes);
+      transpose_registers<float>([&](Index i) { return load(&in(y + i, x)); },
+                                 [&](Index j, Floats column) { store(&out(x + j, y), column); });
+    }
+  return out;
 }
 
 } // namespace
 
 Plane blur(const Plane &plane, float sigma) {
-  thread_local std::map<std::pair<Index, float>, Filter> filters;
-  const std::pair key(plane.rows(), sigma);
-  if (!filters.contains(key))
-    filters.emplace(key, Filter::gaussian(plane.rows(), sigma));
-  const Filter &filter = filters.at(key);
+  const Filter &filter = remembered(gaussian, plane.rows(), sigma);
   return transposed(filter(transposed(filter(plane))));
 }
 
 Plane resize(Plane plane, Index rows, Index cols) {
   if (plane.rows() != rows)
-    plane = Filter::triangle(plane.rows(), rows)(plane);
+    plane = remembered(triangle, plane.rows(), rows)(plane);
   if (plane.cols() != cols) {
-    const Filter filter = Filter::triangle(plane.cols(), cols);
-    plane = transposed(filter(transposed(std::move(plane))));
+    const Filter &filter = remembered(triangle, plane.cols(), cols);
+    plane = transposed(filter(transposed(plane)));
   }
   return plane;
 }

@@ -51,7 +51,7 @@ public:
       log_.topLeftCorner(size_, size_) = gram_of(lane);
     }
     log_.diagonal().array() += std::log(ridge_);
-    pack(log_.data(), channels_, log_.cols(), packed);
+    pack(log_, channels_, packed);
   }
 
 private:

@@ -11,7 +11,7 @@ enum class Part { whole, upper };
 
 /// Zeros, with whole blocks of rows and whole registers of columns.
 template <class Scalar> RowMajor<Scalar> padded(Index rows, Index cols) {
-  const Index lanes = register_bytes / sizeof(Scalar);
+  const Index lanes = lanes_of<Scalar>;
   return RowMajor<Scalar>::Zero(round_up(rows, row_block),
                                 round_up(cols, std::max(lanes, row_block)));
 }
@@ -20,11 +20,10 @@ template <class Scalar> RowMajor<Scalar> padded(Index rows, Index cols) {
 template <class Scalar>
 void multiply_transposed(const RowMajor<Scalar> &left, const RowMajor<Scalar> &right, Index depth,
                          RowMajor<Scalar> &out, Part part = Part::whole) {
-  using Register = decltype(load(left.data()));
-  const Index lanes = register_bytes / sizeof(Scalar);
+  const Index lanes = lanes_of<Scalar>;
   for (Index i = 0; i < out.rows(); i += row_block)
     for (Index j = part == Part::upper ? i / lanes * lanes : 0; j < out.cols(); j += lanes) {
-      Register sums[row_block] = {};
+      Register<Scalar> sums[row_block] = {};
       const Scalar *factors = left.data() + i, *row = right.data() + j;
       for (Index k = 0; k < depth; ++k, factors += left.cols(), row += right.cols())
         for (Index u = 0; u < row_block; ++u)

@@ -1,10 +1,11 @@
 #include "pyindex/spd.hpp"
 
-#include <Eigen/Eigenvalues>
+#include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "lane_eigensolver.hpp"
+#include "large_eigensolver.hpp"
 #include "parallel.hpp"
 #include "pyindex/packed.hpp"
 #include "transpose.hpp"
@@ -156,7 +157,7 @@ private:
   }
 
   Index size_;
-  LaneEigensolver solver_;
+  LaneEigensolver<double> solver_;
   std::vector<Doubles> composed_;
   std::vector<Doubles *> inputs_, outputs_; // Where each entry of a matrix goes, and comes from.
   std::vector<Index> orders_[double_lanes];
@@ -167,22 +168,21 @@ private:
 
 Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Matrix> out) {
   const double scale = usable(in.cwiseAbs().maxCoeff());
-  Fault fault = judge(in.allFinite(), (in - in.transpose()).cwiseAbs().maxCoeff(), scale);
+  Eigen::MatrixXd matrix = in; // In the other order, so it lies as the transpose of `in` does.
+  const auto flipped = in.transpose();
+  Fault fault = judge((flipped * 0).sum() == 0, (matrix - flipped).cwiseAbs().maxCoeff(), scale);
   if (fault != Fault::none)
     return fault;
-  // Eigen deflates from the bottom, so its diagonal should fall.
+  matrix = matrix * (0.5 / scale) + flipped * (0.5 / scale);
   std::vector<Index> order = order_by_scale(in.data(), in.rows());
   std::reverse(order.begin(), order.end());
-  for (Index i = std::ssize(order); i < in.rows(); ++i)
-    order.push_back(i);
-  const Eigen::MatrixXd ordered = in(order, order) / scale;
-  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver((ordered + ordered.transpose()) / 2);
-  Eigen::VectorXd values = solver.eigenvalues();
+  auto [values, vectors] = order.empty() ? solve_large(matrix) : solve_graded(matrix(order, order));
   function(Spectra(values.data(), values.size(), 1), &scale, &fault);
-  const Eigen::MatrixXd &vectors = solver.eigenvectors(), scaled = vectors * values.asDiagonal();
-  Eigen::MatrixXd result(in.rows(), in.rows());
-  result.triangularView<Eigen::Lower>() = scaled * vectors.transpose();
-  out(order, order) = Eigen::MatrixXd(result.selfadjointView<Eigen::Lower>());
+  if (!order.empty())
+    vectors(order, Eigen::all) = matrix = vectors;
+  const Eigen::MatrixXd scaled = vectors * values.asDiagonal();
+  matrix.triangularView<Eigen::Lower>() = scaled * vectors.transpose();
+  out = matrix.selfadjointView<Eigen::Lower>();
   return fault;
 }
 

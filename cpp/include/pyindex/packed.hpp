@@ -15,11 +15,13 @@ inline Index unpacked_size(Index length) {
   return static_cast<Index>(std::sqrt(2.0 * static_cast<double>(length)));
 }
 
-template <class Scalar> void pack(const Scalar *matrix, Index size, Index stride, float *packed) {
-  for (Index i = 0; i < size; ++i, matrix += stride) {
-    *packed++ = static_cast<float>(matrix[i]);
+/// `entry(i, j)` is asked for j >= i.
+template <class Entries> void pack(const Entries &entry, Index size, float *packed) {
+  using Scalar = std::decay_t<decltype(entry(0, 0))>;
+  for (Index i = 0; i < size; ++i) {
+    *packed++ = static_cast<float>(entry(i, i));
     for (Index j = i + 1; j < size; ++j)
-      *packed++ = static_cast<float>(matrix[j] * std::numbers::sqrt2_v<Scalar>);
+      *packed++ = static_cast<float>(entry(i, j) * std::numbers::sqrt2_v<Scalar>);
   }
 }
 
