@@ -75,7 +75,7 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
 
 def best_first(scores: Floats, count: int) -> Ints:
     """The columns of each row's `count` highest scores."""
-    if not 0 < 8 * count < len(scores.T):
+    if scores.size < 512 or not 0 < 8 * count < len(scores.T):
         return np.argsort(-scores, axis=1, kind="stable")[:, :count]
     some = np.sort(np.argpartition(-scores, count, axis=1)[:, :count])
     return pick(some, best_first(pick(scores, some), count))

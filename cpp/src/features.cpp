@@ -13,8 +13,7 @@ struct Jet {
   Jet(const Plane &plane, float scale) {
     const Plane smooth = blur(plane, scale);
     x = along_x(smooth), y = along_y(smooth);
-    xx = along_x(x), yy = along_y(y), xy = along_y(x);
-    xx *= 2 * scale, yy *= 2 * scale, xy *= 3 * scale;
+    xx = along_x(x, 2 * scale), yy = along_y(y, 2 * scale), xy = along_y(x, 3 * scale);
   }
 
   Plane slope() const { return (x.square() + y.square()).sqrt(); }

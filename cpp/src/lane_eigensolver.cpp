@@ -5,7 +5,7 @@
 namespace pyindex {
 namespace {
 
-constexpr int max_sweeps = 60; // Wilkinson's shift needs two or three.
+constexpr int max_sweeps = 60; // Per eigenvalue. Wilkinson's shift needs about two.
 
 } // namespace
 
@@ -93,44 +93,47 @@ template <class Scalar> void LaneEigensolver<Scalar>::accumulate_reflections() {
   }
 }
 
-// Each lane works on its own block, which ends at its first negligible off-diagonal.
-template <class Scalar> auto LaneEigensolver<Scalar>::block_ends(Index first) const -> Lanes {
-  const Lanes *d = diagonal_.data(), *e = off_diagonal_.data();
-  Lanes end = splat(static_cast<Scalar>(size_ - 1)), position = end, below = abs(d[size_ - 1]);
+// Negligible off-diagonals become zero. A lane with no other left starts and ends at the bottom.
+template <class Scalar> auto LaneEigensolver<Scalar>::first_blocks(Index first) -> Blocks {
+  Lanes *__restrict d = diagonal_.data(), *__restrict e = off_diagonal_.data();
+  Lanes position = splat(static_cast<Scalar>(size_ - 1)), start = position, end = position;
+  Lanes split = position, top{}, next{}, coupling{};
   for (Index i = size_ - 2; i >= first; --i) {
-    const Lanes here = abs(d[i]);
     position -= 1;
-    end = abs(e[i]) <= epsilon * (here + below) + tiny ? position : end;
-    below = here;
+    const auto joins = abs(e[i]) > epsilon * (abs(d[i]) + abs(d[i + 1])) + tiny;
+    e[i] = joins ? e[i] : Lanes{};
+    split = joins ? split : position;
+    start = joins ? position : start, end = joins ? split : end;
+    top = joins ? d[i] : top, next = joins ? d[i + 1] : next, coupling = joins ? e[i] : coupling;
   }
-  return end;
+  const Lanes half_gap = (next - top) / 2, square = coupling * coupling;
+  const Lanes radius = sqrt(half_gap * half_gap + square + tiny * tiny);
+  return {start, end, top - square / (half_gap + (half_gap < 0 ? -radius : radius))};
 }
 
+// Lanes go at their own pace, so none waits for another's slow eigenvalue.
 template <class Scalar> template <bool Vectors> void LaneEigensolver<Scalar>::diagonalise() {
-  for (Index first = 0; first + 1 < size_; ++first)
-    for (int sweeps = 0; sweeps < max_sweeps; ++sweeps) {
-      const Lanes block_end = block_ends(first);
-      const auto last = static_cast<Index>(largest<Scalar>(block_end));
-      if (last == first)
-        break;
-      sweep<Vectors>(first, last, block_end);
-    }
+  for (Index sweeps = 0, first = 0; sweeps < max_sweeps * size_; ++sweeps) {
+    const Blocks blocks = first_blocks(first);
+    first = static_cast<Index>(-largest<Scalar>(-blocks.start));
+    if (first == size_ - 1)
+      return;
+    sweep<Vectors>(first, blocks);
+  }
 }
 
-// One QL step with Wilkinson's shift. Outside its block a lane rotates by the identity.
+// One QL step. Outside its block a lane rotates by the identity.
 template <class Scalar>
 template <bool Vectors>
-void LaneEigensolver<Scalar>::sweep(Index first, Index last, Lanes block_end) {
+void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
   Lanes *__restrict d = diagonal_.data(), *__restrict e = off_diagonal_.data();
-  const Index size = size_;
-  const Lanes half_gap = (d[first + 1] - d[first]) / 2, coupling = e[first] * e[first];
-  const Lanes radius = sqrt(half_gap * half_gap + coupling + tiny * tiny);
-  const Lanes shift = d[first] - coupling / (half_gap + (half_gap < 0 ? -radius : radius));
-
-  Lanes sine = splat<Scalar>(1), cosine = splat<Scalar>(1), moved{}, g = d[last] - shift;
+  const auto [start, end, shift] = blocks;
+  const Index size = size_, last = static_cast<Index>(largest<Scalar>(start < end ? end : Lanes{}));
+  Lanes sine = splat<Scalar>(1), cosine = sine, moved{}, g = d[last] - shift;
   for (Index i = last - 1; i >= first; --i) {
     const Lanes position = splat(static_cast<Scalar>(i));
-    const auto inside = position < block_end;
+    const auto inside = (start <= position) & (position < end);
+    const auto was_inside = (start <= position + 1) & (position + 1 < end);
     const Lanes bulge = sine * e[i], b = cosine * e[i];
     const Lanes square = bulge * bulge + g * g;
     const Lanes length = sqrt(square), inverse = 1 / square;
@@ -138,7 +141,7 @@ void LaneEigensolver<Scalar>::sweep(Index first, Index last, Lanes block_end) {
     const Lanes s = rotates ? bulge * inverse * length : Lanes{};
     const Lanes c = rotates ? g * inverse * length : splat<Scalar>(1);
     const Lanes below = d[i + 1] - moved, stretched = (d[i] - below) * bulge + 2 * b * g;
-    e[i + 1] = position + 1 < block_end ? length : inside ? Lanes{} : e[i + 1];
+    e[i + 1] = was_inside ? (inside ? length : g) : e[i + 1];
     // The next step waits for these two, so they do without the root, which is slow.
     moved = rotates ? bulge * inverse * stretched : Lanes{};
     g = rotates ? g * inverse * stretched - b : inside ? b : d[i] - shift;
@@ -155,7 +158,7 @@ void LaneEigensolver<Scalar>::sweep(Index first, Index last, Lanes block_end) {
     }
   }
   d[first] -= moved;
-  e[first] = static_cast<Scalar>(first) < block_end ? g : e[first];
+  e[first] = static_cast<Scalar>(first) == start ? g : e[first];
 }
 
 // Two rows by four columns at a time. The sums past the diagonal are computed, and dropped.

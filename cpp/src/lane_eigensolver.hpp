@@ -34,11 +34,16 @@ private:
   // Smaller entries count as zero, so that squares cannot underflow.
   static constexpr Scalar tiny = std::is_same_v<Scalar, float> ? 1e-15 : 1e-140;
 
+  /// In each lane, the first and last row of the topmost block that is not yet diagonal.
+  struct Blocks {
+    Lanes start, end, shift; ///< The shift is Wilkinson's.
+  };
+
   void tridiagonalise();
   void accumulate_reflections();
-  Lanes block_ends(Index first) const;
+  Blocks first_blocks(Index first);
   template <bool Vectors> void diagonalise();
-  template <bool Vectors> void sweep(Index first, Index last, Lanes block_end);
+  template <bool Vectors> void sweep(Index first, const Blocks &blocks);
 
   Index size_, stride_;
   std::vector<Lanes> matrix_, diagonal_, off_diagonal_, reflection_scale_, scratch_;

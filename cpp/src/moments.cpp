@@ -10,7 +10,7 @@ namespace {
 // A tile of z z' has as many entries as a register has lanes. Tiles cover the lower triangle.
 constexpr Index tile_rows = 4, tile_cols = float_lanes / tile_rows;
 // Single precision is summed over this many rows at most, to stay far below the ridge.
-constexpr Index rows_at_once = 24;
+constexpr Index rows_at_once = 32;
 
 constexpr Index entries_above(Index tile_row) {
   return tile_rows * tile_rows * tile_row * (tile_row + 1) / 2;
@@ -53,23 +53,31 @@ void CellMoments::accumulate(const std::vector<Plane> &planes) {
 }
 
 void CellMoments::add_strip(Index rows, Index left, Index first_cell) {
+  for (Index i = 0; i <= features_; i += tile_rows)
+    if (i < features_)
+      add_tiles<tile_rows>(i, rows, left, first_cell);
+    else // Only the constant is left.
+      add_tiles<1>(i, rows, left, first_cell);
+}
+
+template <Index Height>
+void CellMoments::add_tiles(Index i, Index rows, Index left, Index first_cell) {
   const Index *cell_of = &cell_of_[left];
-  for (Index i = 0, entry = 0; i < padded_; i += tile_rows)
-    for (Index j = 0; j < i + tile_rows; j += tile_cols, entry += float_lanes) {
-      Floats tile[float_lanes] = {};
-      for (const Floats *z = strip_.data(), *end = z + rows * padded_; z != end; z += padded_)
-        for (Index v = 0; v < tile_cols; ++v)
-          for (Index u = 0; u < tile_rows; ++u)
-            tile[v * tile_rows + u] += z[i + u] * z[j + v];
-      Floats run{};
-      transpose_registers<float>([&](Index k) { return tile[k]; },
-                                 [&](Index x, Floats column) {
-                                   run += column;
-                                   if (x + 1 == float_lanes || cell_of[x + 1] != cell_of[x])
-                                     add_to(&sums_(first_cell + cell_of[x], entry),
-                                            std::exchange(run, Floats{}));
-                                 });
-    }
+  for (Index j = 0; j < i + Height; j += tile_cols) {
+    Floats tile[float_lanes] = {};
+    for (const Floats *z = strip_.data(), *end = z + rows * padded_; z != end; z += padded_)
+      for (Index v = 0; v < tile_cols; ++v)
+        for (Index u = 0; u < Height; ++u)
+          tile[v * tile_rows + u] += z[i + u] * z[j + v];
+    Floats run{};
+    transpose_registers<float>([&](Index k) { return tile[k]; },
+                               [&](Index x, Floats column) {
+                                 run += column;
+                                 if (x + 1 == float_lanes || cell_of[x + 1] != cell_of[x])
+                                   add_to(&sums_(first_cell + cell_of[x], position(i, j)),
+                                          std::exchange(run, Floats{}));
+                               });
+  }
 }
 
 } // namespace pyindex

@@ -25,6 +25,7 @@ public:
 private:
   Index edge(Index cell) const;
   void add_strip(Index rows, Index left, Index first_cell);
+  template <Index Height> void add_tiles(Index i, Index rows, Index left, Index first_cell);
 
   Index features_, side_, cells_, padded_;
   std::vector<Index> cell_of_; // Each column of pixels.

@@ -138,24 +138,25 @@ Plane resize(Plane plane, Index rows, Index cols) {
   return plane;
 }
 
-Plane along_x(const Plane &plane) {
+Plane along_x(const Plane &plane, float gain) {
   const Index last = plane.cols() - 1, inner = plane.size() - 2;
   Plane slope(plane.rows(), plane.cols());
   // One run over all the rows; the entries that straddle two of them are then put right.
   Eigen::ArrayXf::Map(slope.data() + 1, inner) =
       (Eigen::ArrayXf::Map(plane.data() + 2, inner) - Eigen::ArrayXf::Map(plane.data(), inner)) *
-      0.5f;
-  slope.col(0) = plane.col(1) - plane.col(0);
-  slope.col(last) = plane.col(last) - plane.col(last - 1);
+      (gain / 2);
+  slope.col(0) = gain * (plane.col(1) - plane.col(0));
+  slope.col(last) = gain * (plane.col(last) - plane.col(last - 1));
   return slope;
 }
 
-Plane along_y(const Plane &plane) {
+Plane along_y(const Plane &plane, float gain) {
   const Index last = plane.rows() - 1;
   Plane slope(plane.rows(), plane.cols());
-  slope.middleRows(1, last - 1) = (plane.bottomRows(last - 1) - plane.topRows(last - 1)) * 0.5f;
-  slope.row(0) = plane.row(1) - plane.row(0);
-  slope.row(last) = plane.row(last) - plane.row(last - 1);
+  slope.middleRows(1, last - 1) =
+      (plane.bottomRows(last - 1) - plane.topRows(last - 1)) * (gain / 2);
+  slope.row(0) = gain * (plane.row(1) - plane.row(0));
+  slope.row(last) = gain * (plane.row(last) - plane.row(last - 1));
   return slope;
 }
 

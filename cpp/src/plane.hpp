@@ -14,7 +14,7 @@ Plane blur(const Plane &plane, float sigma);
 Plane resize(Plane plane, Index rows, Index cols);
 
 /// Central differences, one-sided at the borders.
-Plane along_x(const Plane &plane);
-Plane along_y(const Plane &plane);
+Plane along_x(const Plane &plane, float gain = 1);
+Plane along_y(const Plane &plane, float gain = 1);
 
 } // namespace pyindex

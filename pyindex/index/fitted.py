@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -75,11 +75,7 @@ class Fitted:
         compact: Named = {}
         for position, (feature, logs) in enumerate(zip(self.features, reduced, strict=True)):
             if feature.gives_logs:  # Eight bits an entry, in steps that suit each region.
-                step = np.abs(logs).max(axis=2, keepdims=True) / 127 + 1e-30
-                compact |= {
-                    f"step {position}": step,
-                    f"logs {position}": np.rint(logs / step).astype(np.int8),
-                }
+                compact[f"step {position}"], compact[f"logs {position}"] = _rounded(logs, np.int8, axis=2)
         vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
         blobs = encode_rows(Rows(compact)) if compact else [b""] * len(vectors)
         return list(map(Embedded, map(np.ndarray.tobytes, vectors), blobs))
@@ -93,8 +89,8 @@ class Fitted:
             "nodes": len(mht.nodes),
         }
         parts = {"kd-tree": mht.tree, "calibration": self.model.calibration}
-        parts |= {"subspace": embedding.subspace}
         blobs = {name: blob_of(part) for name, part in parts.items()}
+        blobs["subspace"] = _subspace_blob(embedding.subspace)
         for position, stage in enumerate(embedding.stages):
             blobs[f"lie-lpp {position}"] = blob_of(stage.lie_lpp)
             blobs[f"whitening {position}"] = blob_of(Stage(whitening=stage.whitening))
@@ -118,7 +114,7 @@ class Fitted:
         )
         model = Model(
             Choice(**recipe["choice"] | {"features": tuple(recipe["choice"]["features"])}),
-            Embedding(stages, Subspace(**parts["subspace"]) if parts["subspace"] else None),
+            Embedding(stages, _subspace(**parts["subspace"]) if parts["subspace"] else None),
             Mht(KdTree(**parts["kd-tree"]), tuple(map(_node, rows.nodes))),
             _calibration(parts["calibration"]),
         )
@@ -140,6 +136,24 @@ def blob_of(part: object) -> bytes:
     """The fields of a dataclass of arrays that are not None."""
     values = vars(part) if part else {}
     return encode({name: np.asarray(value) for name, value in values.items() if value is not None})
+
+
+def _rounded(values: Floats, whole: type[np.signedinteger[Any]], axis: int) -> tuple[Floats, Ints]:
+    """A step for each line along the axis, and the values as whole numbers of it."""
+    step = np.abs(values).max(axis=axis, keepdims=True) / np.iinfo(whole).max + 1e-30
+    return step, np.rint(values / step).astype(whole)
+
+
+def _subspace_blob(subspace: Subspace | None) -> bytes:
+    """Sixteen bits an entry, since the projection is nearly all of a model's size."""
+    if subspace is None:
+        return encode({})
+    step, steps = _rounded(subspace.projection, np.int16, axis=0)
+    return encode({"centre": subspace.centre, "step": step, "steps": steps})
+
+
+def _subspace(centre: Floats, step: Floats, steps: Ints) -> Subspace:
+    return Subspace(centre, steps * step)
 
 
 def _calibration(arrays: Named) -> Calibration:

@@ -11,6 +11,7 @@ from pyindex.kernels import native
 from pyindex.learning.mht import RERANKED
 from pyindex.retrieval.table import Table
 
+ALL_SCORED = 250_000  # Numbers. So few are all scored sooner than FAISS is asked.
 _MOST_FETCHED = 1024
 
 
@@ -57,12 +58,14 @@ def nearest_samples(gallery: Gallery, probe: Floats, k: int) -> tuple[Floats, In
 def _candidates(gallery: Gallery, probes: Floats, wanted: int) -> Ints:
     """At least `wanted` distinct identities per probe, and perhaps some -1."""
     table, samples = gallery.searched, gallery.samples
+    if samples.vectors.size <= ALL_SCORED:
+        return gallery.identities[None].repeat(len(probes), axis=0)
     if gallery.scoring == "mean":
         labels = _labels_near(table, probes, wanted)
         if samples.is_large:
             return labels
         # A near copy of a sample may be far from its identity's mean.
-        near_copies = _labels_near(samples, probes, wanted + 2)
+        near_copies = _labels_near(samples, probes, 2 * wanted + 2)
         return native.first_distinct(np.hstack([labels, near_copies]), 2 * wanted)
 
     if gallery.prototypes:

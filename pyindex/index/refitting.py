@@ -115,6 +115,7 @@ class _Refit:
 
         with _leased(store, fitted.id) as txn:
             fitted.save(txn)
+            fitted = Fitted.load(txn, fitted.id)  # Rounded, as every query will have it.
         for rows in batched(range(len(ids)), self._options.handling.batch):
             part = slice(rows[0], rows[-1] + 1)
             _write(store, fitted, ids[part].tolist(), [values[part] for values in descriptors])
