@@ -52,6 +52,12 @@ py::tuple prepare_picture(const Bytes &pixels, Shape luma_shape, Shape chroma_sh
 
 void bind_descriptor(py::module_ &module) {
   module.def("prepare_picture", prepare_picture);
+  module.def("integrate", [](const Bytes &steps) { // Too brief to be worth giving up the GIL.
+    const auto in = reading(steps);
+    Bytes planes({in.count, in.rows, in.cols});
+    integrate(in, writing(planes));
+    return planes;
+  });
   py::class_<Describer>(module, "Describer", py::module_local())
       .def(py::init<int, Index, std::vector<float>, Index, double, bool, bool>())
       .def_readonly("mirror_signs", &Describer::signs)

@@ -1,5 +1,9 @@
 #include "pyindex/picture.hpp"
 
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
 #include "plane.hpp"
 
 namespace pyindex {
@@ -33,6 +37,17 @@ void prepare(Stack<const std::uint8_t> pixels, PictureView<std::uint8_t> out) {
   write(std::move(luma), out.luma, 0);
   write(std::move(blue), out.chroma, 0);
   write(std::move(red), out.chroma, 1);
+}
+
+void integrate(Stack<const std::uint8_t> steps, Stack<std::uint8_t> planes) {
+  const Index width = steps.cols;
+  for (Index row = 0; row < steps.count * steps.rows; ++row) {
+    const std::uint8_t *from = steps.data + row * width;
+    std::uint8_t *to = planes.data + row * width;
+    std::partial_sum(from, from + width, to);
+    if (row % steps.rows)
+      std::transform(to, to + width, to - width, to, std::plus{});
+  }
 }
 
 } // namespace pyindex

@@ -1,5 +1,7 @@
 """The `pyindex` command. Each subcommand parses, calls the public API, and shows the result."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -15,6 +17,7 @@ from pyindex.cli.show import printable
 
 def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="pyindex: %(message)s")
+    atexit.register(gc.freeze)  # A last collection would take a fifth of a query's time.
     try:
         return int(cli.main(arguments, "pyindex", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:

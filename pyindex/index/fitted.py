@@ -75,7 +75,9 @@ class Fitted:
         compact: Named = {}
         for position, (feature, logs) in enumerate(zip(self.features, reduced, strict=True)):
             if feature.gives_logs:  # Eight bits an entry, in steps that suit each region.
-                compact[f"step {position}"], compact[f"logs {position}"] = _rounded(logs, np.int8, axis=2)
+                compact[f"step {position}"], compact[f"logs {position}"] = _rounded(
+                    logs, np.int8, axis=2
+                )
         vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
         blobs = encode_rows(Rows(compact)) if compact else [b""] * len(vectors)
         return list(map(Embedded, map(np.ndarray.tobytes, vectors), blobs))

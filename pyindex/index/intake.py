@@ -53,16 +53,17 @@ class Intake:
     def read(self, known: Mapping[str, int], work: Work) -> Iterator[list[Arrival]]:
         """`known` has the content hashes, by key, of files that need not be prepared again."""
         total = len(self.samples) if isinstance(self.samples, Sized) else None
+        size = self.kind.batch
         tasks = (
             Task(
                 first,
                 batch,
                 [known.get(normalised(s.key)) for s in batch] if known else [None] * len(batch),
             )
-            for first, batch in numbered_batches(self.samples, self.kind.batch)
+            for first, batch in numbered_batches(self.samples, size, first=size // 8)
         )
-        done = 0
-        for outcomes in work.map(partial(Task.read, reader=self.kind.reader), tasks):
+        done, read = 0, partial(Task.read, reader=self.kind.reader)
+        for outcomes in work.map_if_slow(read, tasks):
             arrivals = [
                 o
                 for n, o in enumerate(outcomes, done)

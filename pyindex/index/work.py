@@ -1,10 +1,11 @@
 """Long jobs, done a batch at a time: bounded memory, progress, and Ctrl-C between batches."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, count, islice, pairwise, takewhile
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, how many samples it has done, and how many it has if known."""
 
 _IN_FLIGHT = 32
+_QUICK = 0.1  # Seconds.
 _MOST_THREADS = 4  # More of them only queue for the GIL; the kernels spread over the other cores.
 
 
@@ -28,11 +30,15 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
-def numbered_batches(items: Iterable[Any], size: int) -> Iterator[tuple[int, Any]]:
-    """Batches with their first item's position. Arrays and `Samples` are just sliced."""
+def numbered_batches(items: Iterable[Any], size: int, first: int = 0) -> Iterator[tuple[int, Any]]:
+    """Batches with their positions; the `first` may be shorter. Arrays and `Samples` are sliced."""
+    edges = pairwise(chain([0], count(first or size, size)))
     if isinstance(items, np.ndarray | Samples):
-        return ((first, items[first : first + size]) for first in range(0, len(items), size))
-    return zip(count(0, size), batched(items, size), strict=False)
+        batches = ((start, items[start:stop]) for start, stop in edges)
+    else:
+        remaining = iter(items)
+        batches = ((start, list(islice(remaining, stop - start))) for start, stop in edges)
+    return takewhile(lambda batch: len(batch[1]), batches)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,21 @@ class Work:
         else:
             with workers(threads := min(thread_count(), _MOST_THREADS)) as pool:
                 yield from _in_order(pool, function, chain(first, batches), threads + 1)
+
+    def map_if_slow(self, function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
+        """The same, but on this thread for as long as batches are quick.
+
+        Small files are mostly Python's work, and threads would only fight over the GIL.
+        """
+        batches = iter(batches)
+        for batch in () if self.executor else batches:
+            start = time.perf_counter()
+            result = function(batch)
+            took = time.perf_counter() - start
+            yield result
+            if took > _QUICK:
+                break
+        yield from self.map(function, batches)
 
 
 def _in_order(

@@ -1,7 +1,8 @@
 """From descriptors to the working space, where a cosine says how alike two samples are."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pyindex.arrays import Bools, Floats, Ints, centre_of, unit_rows
 from pyindex.learning.folds import subsample
 from pyindex.learning.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
+from pyindex.learning.linalg import coordinates
 from pyindex.learning.settings import Choice
 from pyindex.learning.subspaces import Subspace, lda, on_sphere, widened
 
@@ -104,9 +106,7 @@ class Embedding:
         """The embedding, and the vectors of the samples that it was fitted to."""
         stages, evened = zip(*(Stage.fit(d, labels, choice.keep) for d in described), strict=True)
         points = _joined(evened)
-        subspace = fit_subspace(points, labels, choice)
-        if subspace:
-            subspace = widened(subspace, points, choice.dimension, choice.shrinkage)
+        subspace = fit_subspace(points, labels, choice, fill=True)
         return cls(stages, subspace), (subspace or on_sphere)(points)
 
     def reduce(self, descriptors: Sequence[Floats]) -> list[Floats]:
@@ -120,8 +120,39 @@ class Embedding:
         return self.embed(self.reduce(descriptors))
 
 
-def fit_subspace(points: Floats, labels: Ints, choice: Choice) -> Subspace | None:
-    return None if choice.leaves_alone else lda(points, labels, choice.dimension, choice.shrinkage)
+def fit_subspace(points: Floats, labels: Ints, choice: Choice, fill: bool) -> Subspace | None:
+    """With `fill`, it gets all its dimensions even from few points."""
+    if choice.leaves_alone:
+        return None
+    subspace = lda(points, labels, choice.dimension, choice.shrinkage)
+    return widened(subspace, points, choice.dimension, choice.shrinkage) if fill else subspace
+
+
+class Unreduced:
+    """Features' evened descriptors without Lie-LPP, which no label has touched.
+
+    The subspace is then the only stage that a fold must refit, and dot products are all it needs.
+    """
+
+    def __init__(self, described: Mapping[str, Described]) -> None:
+        self._described, self._gram = described, cache(self._gram_of)
+
+    def points(self, features: Sequence[str]) -> Floats:
+        """A row per sample, with no more columns than there are rows."""
+        values = [self._described[name].values for name in features]
+        if sum(v[0].size for v in values) < len(values[0]):
+            return _joined([self._evened(name) for name in features])
+        return coordinates(np.sum([self._gram(name) for name in features], axis=0))
+
+    def _evened(self, name: str) -> Floats:
+        described = self._described[name]
+        return Stage.fit(described, np.zeros(len(described.values), np.int64), keep=1)[1]
+
+    def _gram_of(self, name: str) -> Floats:
+        points = self._evened(name)
+        if points.shape[1] < 2 * len(points):  # Near singular: rounding could make it indefinite.
+            points = points.astype(np.float64)
+        return points @ points.T
 
 
 def _joined(blocks: Sequence[Floats]) -> Floats:

@@ -1,24 +1,26 @@
 """Everything that is fitted to one gallery, with the held-out evidence for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
 from pyindex.learning.calibration import Calibration, Encounter, score_strangers
-from pyindex.learning.embedding import Described, Embedding
+from pyindex.learning.embedding import Described, Embedding, Unreduced, fit_subspace
 from pyindex.learning.folds import Fold, identity_folds, sample_folds
 from pyindex.learning.mht import Mht, Trial
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.settings import Choice
+from pyindex.learning.subspaces import on_sphere
 from pyindex.parallel import side_by_side
 
 FEWEST_IDENTITIES = 6  # With fewer, none can be spared to play a stranger.
 DECOYS = 24
 _FITTED_DECOYS = 6
+_MANY = 500
 _MOST_PROBES = 2000
 
 
@@ -50,6 +52,9 @@ class Model:
         few = labels.max() + 1 < FEWEST_IDENTITIES
         fitter = Fitter(described, labels, choice, decoys if few else None)
         embedding, vectors = fitter.fit(np.arange(len(labels)))
+        if choice.keep == 1 and not few and len(labels) >= max(_MANY, 2 * choice.dimension):
+            unreduced = Unreduced(dict(zip(choice.features, described, strict=True)))
+            fitter = replace(fitter, points=unreduced.points(choice.features))
         trials = fitter.trials(groups)
         mht = Mht.fit(vectors, labels, trials if labels.any() else [], scoring, height)
         if not few:
@@ -63,9 +68,8 @@ class Model:
         genuine = np.concatenate([impostors[:0], *held_out])
         if choice.leaves_alone and known_threshold:
             return cls(choice, embedding, mht, Calibration.fixed(known_threshold))
-        if (
-            choice.leaves_alone
-        ):  # Nothing pushed the identities apart, so each is the others' stranger.
+        if choice.leaves_alone:
+            # Nothing pushed the identities apart, so each is the others' stranger.
             some = np.arange(0, len(labels), 1 + len(labels) // _MOST_PROBES)
             across = scores(vectors, labels, vectors[some])
             impostors = np.append(
@@ -83,6 +87,8 @@ class Fitter:
     choice: Choice
     decoys: Sequence[Described] | None = None
     """Join a gallery of few identities, whose own mean would be no centre to measure from."""
+    points: Floats | None = None
+    """From `Unreduced`, where so many samples share the other stages that no fold moves them."""
 
     def fit(self, rows: Ints) -> tuple[Embedding, Floats]:
         described, labels = [d[rows] for d in self.described], self.labels[rows]
@@ -110,5 +116,9 @@ class Fitter:
         return side_by_side(encounter, identity_folds(self.labels))
 
     def hold_out(self, fold: Fold) -> tuple[Floats, Floats]:
+        if self.points is not None:
+            kept, held = self.points[fold.kept], self.points[fold.held]
+            space = fit_subspace(kept, self.labels[fold.kept], self.choice, fill=True) or on_sphere
+            return space(kept), space(held)
         embedding, gallery = self.fit(fold.kept)
         return gallery, embedding([d.values[fold.held] for d in self.described])

@@ -9,9 +9,8 @@ import numpy as np
 
 from pyindex.arrays import Floats, Ints
 from pyindex.descriptors.feature import Menu
-from pyindex.learning.embedding import Described, Stage, fit_subspace
+from pyindex.learning.embedding import Described, Unreduced, fit_subspace
 from pyindex.learning.folds import Fold, sample_folds
-from pyindex.learning.linalg import coordinates
 from pyindex.learning.model import FEWEST_IDENTITIES, Fitter
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import SCORINGS, Enrolled, combine
@@ -83,7 +82,7 @@ class _Merits:
 
 
 class _Judge:
-    """Scores choices on the folds, and remembers what it has computed."""
+    """Scores choices on the folds."""
 
     def __init__(
         self,
@@ -94,13 +93,12 @@ class _Judge:
     ) -> None:
         self.described, self.labels = described, labels
         self._folds, self.scorings = folds, scorings
-        self._gram = cache(self._gram_of)
+        self._unreduced = Unreduced(described)
 
     def without_lie_lpp(self, choice: Choice, dimensions: Sequence[int]) -> dict[Choice, _Merits]:
-        """The subspace is then the only supervised stage, so dot products are all it needs."""
-        points, margins = self._points(choice.features), dict[Choice, list[Floats]]()
+        points, margins = self._unreduced.points(choice.features), dict[Choice, list[Floats]]()
         for fold in self._folds:
-            subspace = fit_subspace(points[fold.kept], self.labels[fold.kept], choice)
+            subspace = fit_subspace(points[fold.kept], self.labels[fold.kept], choice, fill=False)
             projected = subspace.project(points) if subspace else points
             for dimension in dimensions if subspace else dimensions[:1]:
                 vectors = on_sphere(projected[:, :dimension] if subspace else projected)
@@ -125,20 +123,6 @@ class _Judge:
             scores = combine(*cosines, scoring).copy()
             lead, scores[own] = scores[own], -np.inf
             yield scoring, lead - scores.max(axis=1)
-
-    def _points(self, features: Sequence[str]) -> Floats:
-        if sum(self.described[name].values[0].size for name in features) < len(self.labels):
-            return np.hstack([self._evened(name) for name in features])
-        return coordinates(np.sum([self._gram(name) for name in features], axis=0))
-
-    def _evened(self, name: str) -> Floats:
-        return Stage.fit(self.described[name], self.labels, keep=1)[1]
-
-    def _gram_of(self, name: str) -> Floats:
-        points = self._evened(name)
-        if points.shape[1] < 2 * len(points):  # Near singular: rounding could make it indefinite.
-            points = points.astype(np.float64)
-        return points @ points.T
 
 
 def _choose_features(judge: _Judge, choice: Choice, menu: Menu) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from xxhash import xxh3_64_intdigest
 
 from pyindex.arrays import Named, Rows
 from pyindex.errors import StorageError
+from pyindex.kernels import native
 
 
 class _Contexts(threading.local):
@@ -52,7 +53,7 @@ def decode(blob: bytes) -> Named:
             start = offset + 4
             offset = start + int.from_bytes(blob[offset:start], "little")
             steps = np.frombuffer(_zstandard.decompressor.decompress(blob[start:offset]), np.uint8)
-            arrays[name] = steps.reshape(shape).cumsum(-2, np.uint8).cumsum(-1, np.uint8)
+            arrays[name] = native.integrate(steps.reshape(-1, *shape[-2:])).reshape(shape)
         else:
             arrays[name] = np.frombuffer(blob, dtype, size, offset).reshape(shape)
             offset += size * dtype.itemsize
