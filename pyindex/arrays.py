@@ -66,6 +66,18 @@ def centre_of(points: Floats) -> Floats:
     return centre
 
 
+def rounded(values: Floats, whole: type[np.signedinteger[Any]], axis: int) -> tuple[Floats, Ints]:
+    """A step for each line along the axis, and the values as whole numbers of it."""
+    step = np.abs(values).max(axis=axis, keepdims=True) / np.iinfo(whole).max + 1e-30
+    return step, np.rint(values / step).astype(whole)
+
+
+def codes_of(values: ArrayLike) -> Ints:
+    """Numbers from 0 without gaps, equal where the values are."""
+    codes: Ints = np.unique(values, return_inverse=True)[1]
+    return codes
+
+
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The integers of every range(start, start + length), end to end."""
     ends = np.cumsum(lengths)

@@ -70,9 +70,8 @@ def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floa
     D x D decomposition.
     """
     values = finite_array(frames, "frames")
-    if values.ndim != 2 or not (
-        0 < length <= len(values) and values.size and step > 0 and ridge > 0
-    ):
+    is_table = values.ndim == 2 and values.size
+    if not (is_table and 0 < length <= len(values) and step > 0 and ridge > 0):
         raise InputError(f"frames: expected {length} rows or more, and a positive step and ridge.")
     return native.window_logs(values, length, step, ridge, thread_count())
 
@@ -80,12 +79,8 @@ def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floa
 def median_hausdorff(a: ArrayLike, b: ArrayLike) -> float:
     """Li and Lu's distance (eq. 26) between two sequences, each given as `window_logs` are."""
     first, second = finite_array(a, "a"), finite_array(b, "b")
-    if not (
-        first.ndim == second.ndim == 2
-        and first.size
-        and second.size
-        and first[0].size == second[0].size
-    ):
+    are_tables = all(side.ndim == 2 and side.size for side in (first, second))
+    if not are_tables or first.shape[1] != second.shape[1]:
         raise InputError(
             f"a and b: expected rows of one length, not {first.shape} and {second.shape}."
         )

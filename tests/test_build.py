@@ -121,8 +121,33 @@ def test_an_interrupted_build_cannot_be_opened_and_resumes(tmp_path, path, monke
         pyindex.open(f"{path}.partial")
     (corpus / "s0/0.png").unlink()
     with pyindex.build(corpus, path, **QUICK) as index:
-        assert (len(index), len(index.built.unchanged), len(index.built.added)) == (299, 255, 44)
+        assert (len(index), len(index.built.unchanged), len(index.built.added)) == (299, 271, 28)
         assert best(index, shot(29, 99)) == "s29"
+
+
+@pytest.mark.parametrize("corpus_changes", [False, True])
+def test_a_resumed_build_keeps_its_model_unless_the_corpus_changed(tmp_path, path, corpus_changes):
+    corpus, stages = write_corpus(tmp_path / "corpus", 30, 10), set()
+
+    def interrupt(stage, _done, _total):
+        if stage == "indexing":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        pyindex.build(corpus, path, progress=interrupt, **QUICK)
+    if corpus_changes:
+        (corpus / "s0/0.png").unlink()
+    with (
+        pyindex.build(corpus, path, progress=lambda stage, *_: stages.add(stage), **QUICK) as index,
+        pyindex.build(corpus, tmp_path / "whole.db", **QUICK) as whole,
+    ):
+        assert ("fitting the model" in stages) == corpus_changes
+        assert index.check(repair=False)
+        assert not index.info().refit_due
+        probes = [shot(subject, 99) for subject in range(30)]
+        resumed, expected = index.rank(probes), whole.rank(probes)
+    np.testing.assert_array_equal(resumed.samples[:, 0], expected.samples[:, 0])
+    np.testing.assert_allclose(resumed.scores, expected.scores, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from benchmarks.numpy_descriptor import packed
 from pyindex import InputError, Sample
 from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.image_sets import FrameCovariance
-from pyindex.inputs import image_sets
+from pyindex.inputs import videos
 from pyindex.inputs.image_sets import FRAMES_KEPT, prepare_set
 from tests.subjects import best, shot
 
@@ -67,7 +67,7 @@ def test_bad_videos_are_refused(tmp_path, monkeypatch):
     for name in ("cut.mp4", "playlist.mp4"):
         with pytest.raises(InputError, match="damaged"):
             prepare_set(tmp_path / name)
-    monkeypatch.setattr(image_sets, "MAX_VIDEO_FRAMES", 5)
+    monkeypatch.setattr(videos, "MAX_FRAMES", 5)
     with pytest.raises(InputError, match="over 5 frames"):
         prepare_set(video)
     monkeypatch.setitem(sys.modules, "av", None)

@@ -9,8 +9,8 @@ from skimage.data import astronaut, chelsea, coffee, rocket
 
 import pyindex
 from pyindex import Cropped, InputError, Sample
-from pyindex.inputs import images
-from pyindex.inputs.images import prepare_image, thumbnail
+from pyindex.inputs import decoding
+from pyindex.inputs.images import IMAGES, prepare_image, thumbnail
 from tests.subjects import best
 
 PHOTOS = {"astronaut": astronaut(), "cat": chelsea(), "coffee": coffee(), "rocket": rocket()}
@@ -97,8 +97,8 @@ def test_real_files_of_every_format_are_read_or_refused_by_name(data):
     refused = set()
     for file in (data / "formats").glob("*/*"):
         try:
-            if images.is_image(file):
-                assert max(images.IMAGES.prepare(file, "", None)["luma"].shape) <= 128
+            if decoding.is_image(file):
+                assert max(IMAGES.prepare(file, "", None)["luma"].shape) <= 128
         except InputError as error:
             refused.add(str(error).partition(": ")[0].rpartition("/")[2])
     assert [name for name in refused if not name.startswith("x")] == []  # PngSuite's broken files.
@@ -112,7 +112,7 @@ def test_real_files_of_every_format_are_read_or_refused_by_name(data):
 
 def test_heic_without_its_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    images._register_heif.cache_clear()
+    decoding._register_heif.cache_clear()
     with pytest.raises(pyindex.MissingExtraError, match=r'pip install ".\[heic\]"'):
         prepare_image(b"\0\0\0\x18ftypheic" + bytes(100))
 

@@ -1,12 +1,17 @@
 """The approximate search, made to set in at a size that tests can afford."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
 import pyindex
 from pyindex import Samples
+from pyindex.arrays import unit_rows
+from pyindex.index import matching
 from pyindex.retrieval import ivf, table
+from pyindex.retrieval.effort import Effort
 
 DIGITS = load_digits().data[:, :62]
 DIGITS -= DIGITS.mean(axis=0)
@@ -100,12 +105,28 @@ def test_it_agrees_after_many_adds_and_removals(large):
     assert len(index.search(crowd.draw([0], 2)[0], 10**6)) == len(index)
 
 
-def test_identities_with_thousands_of_samples_each_are_all_ranked(tmp_path):
+def test_identities_with_thousands_of_samples_each_are_all_ranked(tmp_path, monkeypatch):
     random, labels = np.random.default_rng(0), np.arange(9000) % 3
     vectors = np.eye(8)[labels] + 0.02 * random.normal(size=(len(labels), 8))
     options = {"features": "direction", "shrinkage": np.inf, "scoring": "nearest"}
+    monkeypatch.setattr(matching, "ALL_SCORED", 0)
     with pyindex.build(
         Samples(vectors, labels), tmp_path / "i.db", kind="vector", **options
     ) as index:
         matches = index.identify([0.4, 0, 1, 0, 0, 0, 0, 0], k=3).matches
     assert [match.identity for match in matches] == ["2", "0", "1"]
+
+
+def test_probes_that_a_glance_leaves_in_doubt_get_the_long_scan():
+    vectors = unit_rows(np.random.default_rng(0).normal(size=(40_000, 128)).astype(np.float32))
+    exact = table.Table(vectors, np.arange(len(vectors)))
+    coded = next(ivf.Ivf.coarse_to_fine(vectors))
+    probes = unit_rows(vectors[:300] + 0.8 * vectors[300:600] - 0.7 * vectors[600:900])
+    glance, long = ivf.Scan(2, 0), ivf.Scan(len(coded.centres), 8)
+
+    def found(effort):
+        rows = replace(exact, ivf=coded, effort=effort).nearest(probes, 1)[1][:, 0]
+        return np.mean(rows == (probes @ vectors.T).argmax(axis=1))
+
+    assert found(Effort(glance)) < 0.7
+    assert found(Effort(long, glance, lead=0.4)) >= 0.99

@@ -3,6 +3,7 @@ import pytest
 
 import pyindex
 from pyindex import PyIndexError, Sample
+from pyindex.index import matching
 from tests.subjects import QUICK, best, gallery, shot
 
 
@@ -18,6 +19,12 @@ def brute_force(vectors, samples, probe, scoring):
     return sorted(ranked, reverse=True)
 
 
+@pytest.fixture(params=[0, matching.ALL_SCORED], ids=["by FAISS", "everyone"])
+def candidates(request, monkeypatch):
+    monkeypatch.setattr(matching, "ALL_SCORED", request.param)
+
+
+@pytest.mark.usefixtures("candidates")
 @pytest.mark.parametrize("scoring", ["mean", "nearest"])
 @pytest.mark.parametrize(
     ("filters", "passes"),
@@ -47,6 +54,7 @@ def test_answers_are_those_of_brute_force(scoring, filters, passes, path):
             assert [match.sample for match in index.search(item, 4, **filters)] == nearest
 
 
+@pytest.mark.usefixtures("candidates")
 @pytest.mark.parametrize("scoring", ["mean", "nearest"])
 def test_a_crowded_identity_does_not_push_the_others_out(scoring, path):
     samples = [*gallery(1, 100), Sample(shot(1, 0), "b", "b"), Sample(shot(2, 0), "c", "c")]
@@ -56,6 +64,7 @@ def test_a_crowded_identity_does_not_push_the_others_out(scoring, path):
     assert {(match.identity, match.sample) for match in matches[1:]} == {("b", "b"), ("c", "c")}
 
 
+@pytest.mark.usefixtures("candidates")
 def test_there_are_as_many_matches_as_exist(index):
     probe = shot(0, 9)
     assert len(index.identify(probe, k=10**9).matches) == 8
@@ -109,3 +118,16 @@ def test_bad_queries_are_named_with_their_cause(call, cause, path):
         pytest.raises(PyIndexError, match=cause),
     ):
         call(index)
+
+
+@pytest.mark.parametrize("items", ["probe.png", b"bytes", 3, np.array(3)])
+def test_one_item_in_place_of_a_list_is_refused(index, items):
+    for call in (index.identify_many, index.identify_together, index.calibrate):
+        with pytest.raises(PyIndexError, match="expected a list of items"):
+            call(items)
+
+
+def test_a_path_with_nul_is_refused(index, path):
+    for call in (index.identify, index.add_many, index.sync, index.backup, pyindex.open):
+        with pytest.raises(PyIndexError, match="NUL"):
+            call(f"{path}\0.png")

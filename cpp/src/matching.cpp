@@ -62,7 +62,7 @@ Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness) {
         if (const float similarity = sums.row(look).dot(row) / lengths[look]; similarity >= best)
           home = look, best = similarity;
       if (home == found)
-        sums.row(home).setConstant(1e-12f), owners[found++] = group;
+        sums.row(home).setZero(), owners[found++] = group;
       sums.row(home) += row;
       lengths[home] = std::max(sums.row(home).norm(), 1e-12f);
     }

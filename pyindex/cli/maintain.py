@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -62,22 +63,21 @@ def check(database: str, repair: bool, as_json: bool) -> int:
     return 0 if report else 3
 
 
+_copying = common.together(common.database, common.destination, common.overwrite)
+
+
 @command("backup faces.db backups/faces.db")
-@common.database
-@common.destination
-@common.overwrite
-def backup(database: str, destination: str, overwrite: bool, as_json: bool) -> None:
+@_copying
+def backup(**arguments: Any) -> None:
     """Copy one consistent snapshot, while others write."""
-    _copy(database, destination, overwrite, as_json)
+    _copy(**arguments)
 
 
 @command("copy faces.db postgresql://app@db/people")
-@common.database
-@common.destination
-@common.overwrite
-def copy(database: str, destination: str, overwrite: bool, as_json: bool) -> None:
+@_copying
+def copy(**arguments: Any) -> None:
     """Copy between SQLite and PostgreSQL, or restore a backup."""
-    _copy(database, destination, overwrite, as_json)
+    _copy(**arguments)
 
 
 def _copy(database: str, destination: str, overwrite: bool, as_json: bool) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
+import numpy as np
+
 from pyindex.arrays import Floats, Named
 from pyindex.errors import InputError
 
@@ -16,7 +18,6 @@ class Feature(ABC):
     """Its fields are its whole recipe, and are stored with a model under the class's name."""
 
     gives_logs: ClassVar[bool] = True
-    has_parts: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         _TYPES[cls.__name__] = cls
@@ -28,10 +29,6 @@ class Feature(ABC):
         An entry that a sample says nothing about is NaN, in every region.
         """
 
-    def parts(self, prepared: Named) -> Floats:
-        """One sample's descriptors, shape (parts, regions, length). `describe` is their mean."""
-        return self.describe(Batch([prepared]))
-
     @property
     def uses_colour(self) -> bool:
         return False
@@ -40,6 +37,17 @@ class Feature(ABC):
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         plain = {name: v.recipe() if isinstance(v, Feature) else v for name, v in values.items()}
         return {"type": type(self).__name__, **plain}
+
+
+class InParts(Feature):
+    """A sample has several parts, such as a sequence's windows. Retrieval sees their mean."""
+
+    @abstractmethod
+    def parts(self, prepared: Named) -> Floats:
+        """One sample's descriptors, shape (parts, regions, length)."""
+
+    def describe(self, batch: "Batch") -> Floats:
+        return np.array([self.parts(prepared).mean(axis=0) for prepared in batch.inputs])
 
 
 def from_recipe(recipe: dict[str, Any]) -> Feature:

@@ -53,9 +53,8 @@ class FrameCovariance(Feature):
             native.prepare_picture(plane[..., None], (self.side, self.side), (1, 1))[0]
             for plane in luma
         ]
-        return native.window_logs(
-            np.reshape(small, (len(luma), -1)) / 255, len(luma), 1, self.ridge, 1
-        )
+        frames = np.reshape(small, (len(luma), -1)) / 255
+        return native.window_logs(frames, len(frames), 1, self.ridge, 1)
 
 
 def set_menu(

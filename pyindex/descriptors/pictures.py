@@ -34,9 +34,8 @@ class Regions(Feature):
         pictures = [(picture["luma"], picture["chroma"]) for picture in batch.inputs]
         logs = _describer(self)(pictures, thread_count())
         # A grey picture's colour is unknown, which is not the same as neutral.
-        if self.colour and (
-            grey := [i for i, (_, chroma) in enumerate(pictures) if not len(chroma)]
-        ):
+        grey = [i for i, (_, chroma) in enumerate(pictures) if not len(chroma)]
+        if self.colour and grey:
             logs[grey] = np.where(_about_colour(self), np.nan, logs[grey])
         return logs
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyindex.arrays import Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.descriptors.feature import Batch, Feature, InParts, Menu, menu_of
 from pyindex.kernels import native
 
 _MOST_WINDOWS = 200
@@ -44,23 +44,18 @@ class Onset(Feature):
 
 
 @dataclass(frozen=True)
-class Windows(Feature):
-    """The paper's covariances of windows that overlap by half. Retrieval sees their mean."""
+class Windows(InParts):
+    """The paper's covariances of windows that overlap by half."""
 
-    has_parts = True
     scale: float
     ridge: float
     length: int = 20
 
-    def describe(self, batch: Batch) -> Floats:
-        return np.array([self.parts(sequence).mean(axis=0) for sequence in batch.inputs])
-
     def parts(self, prepared: Named) -> Floats:
         frames = _scaled(prepared, self.scale)
         step = max(self.length // 2, len(frames) // _MOST_WINDOWS)
-        return native.window_logs(frames, min(self.length, len(frames)), step, self.ridge, 1)[
-            :, None
-        ]
+        logs = native.window_logs(frames, min(self.length, len(frames)), step, self.ridge, 1)
+        return logs[:, None]
 
 
 def sequence_menu(features: str, sequences: Sequence[Named]) -> Menu:

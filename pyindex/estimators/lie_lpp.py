@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pyindex import spd
-from pyindex.arrays import Floats, finite_array
+from pyindex.arrays import Floats, codes_of, finite_array
 from pyindex.errors import InputError
 from pyindex.kernels import native
 from pyindex.learning.graph import nearest_neighbours
@@ -42,7 +42,7 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not (asked > 0 and size <= full and self.n_neighbors >= 1 and self.ridge >= 0):
             raise InputError(f"{self!r}: expected 0 < d <= {full}, n_neighbors > 0 and ridge >= 0.")
         if self.supervised and y is not None:
-            labels = np.unique(y, return_inverse=True)[1]
+            labels = codes_of(y)
             if labels.shape != (len(logs),):
                 raise InputError(f"y: expected {len(logs)} labels, not shape {labels.shape}.")
         self.map_ = fit_lie_lpp(

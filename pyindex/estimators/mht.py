@@ -5,14 +5,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyindex.arrays import Floats, Ints, best_first, pick
+from pyindex.arrays import Floats, Ints, best_first, codes_of, pick
 from pyindex.descriptors.feature import Menu
 from pyindex.descriptors.vectors import views_of
 from pyindex.estimators.base import VectorClassifier
 from pyindex.learning.embedding import Described
 from pyindex.learning.folds import subsample
-from pyindex.learning.mht import RERANKED, Mht
+from pyindex.learning.mht import Mht
 from pyindex.learning.model import Fitter
+from pyindex.learning.patches import RERANKED
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.selection import choose
@@ -43,9 +44,7 @@ class MHTClassifier(VectorClassifier):
         """Samples that share one of `groups` are held out together."""
         given = Settings(**self.get_params())
         points, labels = self._gallery(X, y)
-        units = np.unique(
-            np.arange(len(labels)) if groups is None else groups, return_inverse=True
-        )[1]
+        units = np.arange(len(labels)) if groups is None else codes_of(groups)
         views, some = views_of(points), subsample(labels, _CHOOSING, _CHOOSING // 8)
         offered = {name: Described(view.of(points[some]), False) for name, view in views.items()}
         self.choice_ = choose(

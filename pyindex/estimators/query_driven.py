@@ -63,9 +63,8 @@ class QueryDrivenClassifier(VectorClassifier):
             space = fit_model(
                 self.model, near, labels, self.n_components, self.shrinkage, self.graph_neighbors
             )
-            named[position] = labels[
-                nearest_rows(space.project(near), space.project(points[[position]]), 1)[0, 0]
-            ]
+            probe = space.project(points[[position]])
+            named[position] = labels[nearest_rows(space.project(near), probe, 1).item()]
         return named
 
 
@@ -93,9 +92,8 @@ class AreaVote(VectorClassifier):
     def _weight(self, points: Floats, labels: Ints) -> float:
         right, wrong = 1, 1  # Laplace's rule keeps the odds finite.
         for kept, held in sample_folds(labels, np.arange(len(labels)), enough=300):
-            correct = (
-                self._member().fit(points[kept], labels[kept]).predict(points[held]) == labels[held]
-            )
+            member = self._member().fit(points[kept], labels[kept])
+            correct = member.predict(points[held]) == labels[held]
             right, wrong = right + correct.sum(), wrong + (~correct).sum()
         return max(1e-3, float(np.log(right / wrong * max(1, labels.max()))))
 

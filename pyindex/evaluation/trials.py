@@ -41,9 +41,8 @@ def evaluate(
     if probes is None:
         return _cross_validate(index, Work(progress))
     fresh, duplicates, items, enrolled = [], [], {}, set(index.identities())
-    for batch in batched(
-        index.prepare(probes, pattern=pattern, skip_bad=skip_bad, progress=progress), 256
-    ):
+    prepared = index.prepare(probes, pattern=pattern, skip_bad=skip_bad, progress=progress)
+    for batch in batched(prepared, 256):
         for sample, outcome in zip(batch, _ask(index, batch), strict=True):
             if outcome.score < _SAME:
                 fresh.append(outcome)

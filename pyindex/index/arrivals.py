@@ -46,35 +46,25 @@ class Task:
     """The content hash that the index has for each, if any."""
 
     def read(self, reader: Reader) -> Sequence[Arrival | Failure]:
-        return self._all_at_once(reader) or [
-            _outcome(reader, number, sample, known)
-            for number, (sample, known) in enumerate(
-                zip(self.samples, self.known, strict=True), self.first
-            )
-        ]
+        if isinstance(self.samples, Samples) and (arrivals := _all_at_once(reader, self.samples)):
+            return arrivals
+        pairs = enumerate(zip(self.samples, self.known, strict=True), self.first)
+        return [_outcome(reader, number, sample, known) for number, (sample, known) in pairs]
 
-    def _all_at_once(self, reader: Reader) -> list[Arrival] | None:
-        table = self.samples
-        rows = reader.prepare_rows(table.items, None) if isinstance(table, Samples) else None
-        if not isinstance(table, Samples) or not isinstance(rows, Rows):
-            return None
-        layout, labels = reader.layout(rows[0]), cache(_labels)
-        try:
-            return [
-                Arrival(
-                    _optional(key, "the key"),
-                    None,
-                    labels(identity, group),
-                    digest(blob),
-                    blob,
-                    layout,
-                )
-                for blob, (identity, key, group) in zip(
-                    encode_rows(rows), table.columns(), strict=True
-                )
-            ]
-        except (InputError, TypeError):
-            return None
+
+def _all_at_once(reader: Reader, table: Samples) -> list[Arrival] | None:
+    """None if the samples must go one by one, as they must for an error to name one."""
+    rows = reader.prepare_rows(table.items, None)
+    if not isinstance(rows, Rows):
+        return None
+    layout, labels, blobs = reader.layout(rows[0]), cache(_labels), encode_rows(rows)
+    try:
+        return [
+            Arrival(_key(key), None, labels(identity, group), digest(blob), blob, layout)
+            for blob, (identity, key, group) in zip(blobs, table.columns(), strict=True)
+        ]
+    except (InputError, TypeError):
+        return None
 
 
 def _outcome(reader: Reader, number: int, sample: Any, known: int | None) -> Arrival | Failure:
@@ -84,11 +74,10 @@ def _outcome(reader: Reader, number: int, sample: Any, known: int | None) -> Arr
     try:
         with Blame(sample.item, name):
             labels = _labels(sample.identity, sample.group, sample.metadata)
-            key, file_name, content = _optional(sample.key, "the key"), None, None
+            key, file_name, content = _key(sample.key), None, None
             if path is not None:
-                file_name = key or clean_text(
-                    "/".join(Path(path).absolute().parts[-2:]), "the name"
-                )
+                ending = "/".join(Path(path).absolute().parts[-2:])
+                file_name = key or clean_text(ending, "the name")
                 # Hashed first: if the file changes in between, the next sync reads it again.
                 if (content := content_hash(sample.item)) == known:
                     return Arrival(key, file_name, labels, content, None)
@@ -100,10 +89,10 @@ def _outcome(reader: Reader, number: int, sample: Any, known: int | None) -> Arr
 
 
 def _labels(identity: Any, group: Any, metadata: Any = None) -> Labels:
-    return Labels(
-        clean_text(identity, "the identity"), _optional(group, "the group"), metadata_json(metadata)
-    )
+    name = clean_text(identity, "the identity")
+    sitting = None if group is None else clean_text(group, "the group")
+    return Labels(name, sitting, metadata_json(metadata))
 
 
-def _optional(text: Any, what: str) -> str | None:
-    return None if text is None else clean_text(text, what)
+def _key(key: Any) -> str | None:
+    return None if key is None else clean_text(key, "the key")

@@ -1,6 +1,7 @@
 """Making a new index."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from pyindex.errors import InputError, StorageError
@@ -8,26 +9,27 @@ from pyindex.index import loading
 from pyindex.index.enrolment import Enrolment, Shipment
 from pyindex.index.intake import Intake
 from pyindex.index.options import Options
-from pyindex.index.refitting import refit
+from pyindex.index.refitting import fit_first
 from pyindex.index.results import Changes
 from pyindex.index.work import Work
-from pyindex.store import samples, staging
+from pyindex.store import models, samples, staging
 from pyindex.store.database import Database
 from pyindex.store.location import Location
-from pyindex.store.transaction import State
+from pyindex.store.samples import SampleRow
+from pyindex.store.transaction import State, Transaction
 
 
 def build(
     intake: Intake | None, destination: Location, options: Options, overwrite: bool, work: Work
 ) -> None:
-    """An interrupted build of a corpus goes on from the files that it had read."""
+    """An interrupted build of a corpus goes on from the files that it had read and indexed."""
     with staging.staged(destination, overwrite) as scratch:
         if not (intake and _resumes(scratch, intake, options)):
             staging.clear(scratch)
             scratch.initialise(State(options.to_json()))
         if intake:
             _fill(scratch, intake, work)
-            refit(scratch, work, changes={})
+            fit_first(scratch, work)
         with scratch.writing() as txn:
             txn.state.ready = True
 
@@ -46,17 +48,25 @@ def _fill(scratch: Database, intake: Intake, work: Work) -> None:
         listed = loading.listed_samples(txn, intake.corpus)
         corpus_id = loading.register(txn, intake.corpus)
     for arrivals in intake.read(loading.known_contents(listed), work):
-        with scratch.writing() as txn:
-            enrolment = Enrolment(txn, intake.changes, corpus_id, listed)
+        with _enrolling(scratch, intake.changes, corpus_id, listed) as (txn, enrolment):
             loading.record_layout(txn, intake.layout)
             enrolment.write(Shipment(arrivals), None)
-            enrolment.finish()
-    with scratch.writing() as txn:
-        enrolment = Enrolment(txn, Changes())
+    with _enrolling(scratch, Changes(), corpus_id, listed) as (txn, enrolment):
         unread = [row for path, row in listed.items() if path in intake.unreadable]
         enrolment.remove([*loading.vanished(intake, listed), *unread])
-        enrolment.finish()
         if not txn.state.sample_count:
             raise InputError(
                 "source: it has no samples that can be read. `create` makes an empty index."
             )
+
+
+@contextmanager
+def _enrolling(
+    scratch: Database, changes: Changes, corpus_id: int | None, listed: dict[str, SampleRow]
+) -> Iterator[tuple[Transaction, Enrolment]]:
+    with scratch.writing() as txn:
+        enrolment = Enrolment(txn, changes, corpus_id, listed)
+        yield txn, enrolment
+        enrolment.finish()
+        if txn.changed_samples:  # An interrupted run's model is then of another corpus.
+            models.activate(txn, None)

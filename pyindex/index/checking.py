@@ -1,7 +1,7 @@
 """`check`: find damage, and make again whatever can be derived from the stored inputs."""
 
 from pyindex.errors import StorageError
-from pyindex.index.fitted import Fitted
+from pyindex.index import model_rows
 from pyindex.index.refitting import describe_missing, refit
 from pyindex.index.results import CheckReport
 from pyindex.index.work import Work
@@ -32,7 +32,7 @@ def check(database: Database, repair: bool) -> CheckReport:
     with database.writing() as txn:
         audit.clear_derived(txn, found)
         if txn.state.model_id and not bad_model:
-            describe_missing(txn, Fitted.load(txn, txn.state.model_id), Work())
+            describe_missing(txn, model_rows.load(txn, txn.state.model_id), Work())
     if bad_model:
         refit(database, Work(), changes={})
     return CheckReport(found.lost, derivable)
@@ -42,7 +42,7 @@ def _model_is_whole(txn: Transaction) -> bool:
     if txn.state.model_id is None:
         return not txn.state.sample_count
     try:
-        Fitted.load(txn, txn.state.model_id)
+        model_rows.load(txn, txn.state.model_id)
     except StorageError:
         return False
     return True

@@ -49,9 +49,8 @@ class Filter:
         labels = gallery.samples.labels
         allowed = np.ones(len(labels), bool)
         if self.where:
-            allowed &= np.isin(
-                gallery.sample_ids, list(samples.matching(txn, json.loads(self.where)))
-            )
+            matching = samples.matching(txn, json.loads(self.where))
+            allowed &= np.isin(gallery.sample_ids, list(matching))
         if self.among is not None:
             allowed &= np.isin(labels, list(identities.ids_of(txn, self.among).values()))
         if self.excluding:
@@ -62,9 +61,5 @@ class Filter:
 def _names(names: Iterable[str] | None) -> frozenset[str] | None:
     if names is None:
         return None
-    return frozenset(
-        clean_text(name, "identity")
-        for name in (
-            [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
-        )
-    )
+    is_one = isinstance(names, str) or not isinstance(names, Iterable)
+    return frozenset(clean_text(name, "identity") for name in ([names] if is_one else names))

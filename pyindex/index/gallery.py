@@ -62,13 +62,9 @@ class Gallery:
         samples = self.samples.filtered(np.where(allowed, self.samples.labels, RETIRED))
         roster, before = Roster.of(samples.labels), self.enrolled.roster
         thinned = np.flatnonzero(roster.counts != before.counts[: len(roster.counts)])
-        return replace(
-            self,
-            samples=samples,
-            enrolled=self.enrolled.updated(samples.vectors, roster, thinned),
-            prototypes=self.prototypes
-            and self.prototypes.restricted(samples.vectors, roster, before),
-        )
+        enrolled = self.enrolled.updated(samples.vectors, roster, thinned)
+        prototypes = self.prototypes and self.prototypes.restricted(samples.vectors, roster, before)
+        return replace(self, samples=samples, enrolled=enrolled, prototypes=prototypes)
 
     @property
     def scoring(self) -> str:
@@ -103,9 +99,7 @@ class Gallery:
         gallery = replace(self, prototypes=prototypes)
         if not gallery.searched.is_large:
             return gallery
-        rows = np.random.default_rng(0).permutation(samples.live)[
-            : min(_TRIAL_PROBES, len(samples.live) // 4)
-        ]
+        rows = samples.some(_TRIAL_PROBES)
         trial = gallery._with(samples.without(rows)).searched
         table = gallery.searched.indexed(trial, samples.vectors[rows])
         if prototypes:
@@ -114,9 +108,8 @@ class Gallery:
 
     def threshold(self, rate: float, pool: int = 1) -> float:
         if (rate, pool) not in self._thresholds:
-            self._thresholds[rate, pool] = self.fitted.calibration.threshold(
-                rate, *self._eligible(), pool
-            )
+            bar = self.fitted.calibration.threshold(rate, *self._eligible(), pool)
+            self._thresholds[rate, pool] = bar
         return self._thresholds[rate, pool]
 
     @cached_property

@@ -97,9 +97,9 @@ class Index(Queries):
     def thumbnail(self, item: Any) -> Image.Image | None:
         """A probe as the index sees it, or None for kinds that cannot be looked at."""
         kind = self._options(face="largest").handling
-        return (
-            kind.thumbnail(kind.reader.prepare(item, "the item", None)) if kind.thumbnail else None
-        )
+        if kind.thumbnail is None:
+            return None
+        return kind.thumbnail(kind.reader.prepare(item, "the item", None))
 
     def export(self, keys: Iterable[str]) -> list[Sample]:
         """Samples with their stored inputs as items, oldest first, to query with or to index."""

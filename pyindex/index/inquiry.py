@@ -15,7 +15,7 @@ from pyindex.index.options import Options
 from pyindex.index.results import Answer, Match, Ranking, Verification, from_columns
 from pyindex.index.work import Work, numbered_batches
 from pyindex.inputs.samples import several
-from pyindex.learning.mht import RERANKED
+from pyindex.learning.patches import RERANKED
 from pyindex.learning.subspaces import on_sphere
 from pyindex.store.database import Database
 
@@ -71,7 +71,7 @@ class Inquiry:
 
     def _rank(self, inputs: Sequence[Named]) -> Ranked:
         gallery, probes = self.gallery, self.gallery.fitted.vectors(inputs)
-        if not gallery.fitted.has_parts:
+        if not gallery.fitted.in_parts:
             return matching.rank(gallery, probes, self.k)
         ranked = matching.rank(gallery, probes, max(self.k, RERANKED))
         return reranking.by_parts(self.database, gallery, inputs, probes, ranked).cut(self.k)

@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import starmap
 from typing import TypeAlias
 
 from pyindex.errors import InputError
@@ -43,9 +44,8 @@ class Intake:
                 raise InputError("source: expected a folder, a manifest or an iterable of Samples.")
             return cls(kind, options.layout, source, skip_bad)
         corpus = list_corpus(source, kind.reader, pattern)
-        intake = cls(
-            kind, options.layout, corpus.samples, skip_bad, corpus, Changes(ignored=corpus.ignored)
-        )
+        changes = Changes(ignored=corpus.ignored)
+        intake = cls(kind, options.layout, corpus.samples, skip_bad, corpus, changes)
         for key, problem in corpus.problems.items():
             intake._reject(key, problem)
         return intake
@@ -53,25 +53,18 @@ class Intake:
     def read(self, known: Mapping[str, int], work: Work) -> Iterator[list[Arrival]]:
         """`known` has the content hashes, by key, of files that need not be prepared again."""
         total = len(self.samples) if isinstance(self.samples, Sized) else None
-        size = self.kind.batch
-        tasks = (
-            Task(
-                first,
-                batch,
-                [known.get(normalised(s.key)) for s in batch] if known else [None] * len(batch),
-            )
-            for first, batch in numbered_batches(self.samples, size, first=size // 8)
-        )
-        done, read = 0, partial(Task.read, reader=self.kind.reader)
-        for outcomes in work.map_if_slow(read, tasks):
-            arrivals = [
-                o
-                for n, o in enumerate(outcomes, done)
-                if self._admits(o, n) and isinstance(o, Arrival)
-            ]
+
+        def task(first: int, batch: Sequence[Sample]) -> Task:
+            hashes = [known.get(normalised(s.key or "")) for s in batch] if known else []
+            return Task(first, batch, hashes or [None] * len(batch))
+
+        done, size = 0, self.kind.batch
+        tasks = starmap(task, numbered_batches(self.samples, size, first=size // 8))
+        for outcomes in work.map_if_slow(partial(Task.read, reader=self.kind.reader), tasks):
+            admitted = [o for number, o in enumerate(outcomes, done) if self._admits(o, number)]
             done += len(outcomes)
             work.report("reading", done, total)
-            yield arrivals
+            yield [outcome for outcome in admitted if isinstance(outcome, Arrival)]
 
     def _admits(self, outcome: Arrival | Failure, number: int) -> bool:
         if isinstance(outcome, Failure):
@@ -81,10 +74,8 @@ class Intake:
             try:
                 self.layout = (self.layout or outcome.layout).joined(outcome.layout)
             except InputError as error:
-                self._reject(
-                    str(outcome.key),
-                    f"sample {outcome.key or outcome.file_name or number}: {error}",
-                )
+                name = outcome.key or outcome.file_name or number
+                self._reject(str(outcome.key), f"sample {name}: {error}")
                 return False
         return True
 

@@ -37,9 +37,8 @@ def record_layout(txn: Transaction, layout: Layout | None) -> None:
     options = Options.from_json(txn.state.options)
     if layout:
         with Blame(None, "the source"):
-            txn.state.options = replace(
-                options, layout=(options.layout or layout).joined(layout)
-            ).to_json()
+            joined = (options.layout or layout).joined(layout)
+        txn.state.options = replace(options, layout=joined).to_json()
 
 
 def vanished(intake: Intake, listed: dict[str, SampleRow]) -> list[SampleRow]:

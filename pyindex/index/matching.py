@@ -8,7 +8,7 @@ from pyindex.arrays import Bools, Floats, Ints, best_first, pick
 from pyindex.index.gallery import Gallery
 from pyindex.index.prototypes import CANDIDATES
 from pyindex.kernels import native
-from pyindex.learning.mht import RERANKED
+from pyindex.learning.patches import RERANKED
 from pyindex.retrieval.table import Table
 
 ALL_SCORED = 250_000  # Numbers. So few are all scored sooner than FAISS is asked.

@@ -36,16 +36,15 @@ class Options:
             return cls().updated(given)
         if given.get("kind", "image") != "image":
             raise InputError(f"features {network.name!r}: a network reads the kind image alone.")
-        options = cls(features=network.name, network=network).updated(
-            given | {"features": network.name}
-        )
+        given["features"] = network.name
+        options = cls(features=network.name, network=network).updated(given)
         return replace(options, network=network.fingerprinted())
 
     @cached_property
     def handling(self) -> Kind:
-        return (
-            network_kind(self.network.reader(self.face)) if self.network else kind_named(self.kind)
-        )
+        if self.network:
+            return network_kind(self.network.reader(self.face))
+        return kind_named(self.kind)
 
     def updated(self, changes: dict[str, Any]) -> "Options":
         """With some options, or some fields of `Settings`, changed and checked."""

@@ -37,16 +37,15 @@ class Prototypes:
 
         A look holds samples that are closer to it than another identity's usually come.
         """
-        rows = np.random.default_rng(0).permutation(samples.live)[:_TRIED]
+        rows = samples.some(_TRIED)
         owners = np.unique(samples.labels[rows[:_MEASURED]])
         if 2 * len(owners) > len(roster.present):
             return None
         strangers, theirs = samples.vectors[rows[:_MEASURED]], roster.only(owners)
         nearest = samples.vectors[samples.without(theirs.members).closest(strangers)]
         closeness = float(np.median(np.vecdot(strangers, nearest)))
-        if len(cls.of(samples.vectors, theirs, closeness).table.labels) > _MOST_LOOKS * len(
-            theirs.members
-        ):
+        their_looks = cls.of(samples.vectors, theirs, closeness).table
+        if len(their_looks.labels) > _MOST_LOOKS * len(theirs.members):
             return None
 
         looks = cls.of(samples.vectors, roster, closeness)

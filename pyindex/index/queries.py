@@ -99,8 +99,6 @@ class Queries:
         if last is None or last[0] != (snapshot.stamp, wanted):
             with self._replica.reading() as (txn, snapshot):
                 gallery = snapshot.gallery and wanted.apply(txn, snapshot.gallery)
-            last = self._last_filtered = (
-                (snapshot.stamp, wanted),
-                replace(snapshot, gallery=gallery),
-            )
+            filtered = replace(snapshot, gallery=gallery)
+            last = self._last_filtered = (snapshot.stamp, wanted), filtered
         return last[1]

@@ -12,7 +12,8 @@ from functools import partial
 
 from pyindex.arrays import Floats
 from pyindex.errors import BusyError
-from pyindex.index.fitted import OWN_CALIBRATION, Fitted, blob_of, describe_stored
+from pyindex.index import model_rows
+from pyindex.index.fitted import Fitted, describe_stored
 from pyindex.index.gallery import Gallery
 from pyindex.index.options import Options
 from pyindex.index.training import GalleryEmptiedError, Labelling, Trainer
@@ -54,8 +55,7 @@ def refit(store: Transactions, work: Work, changes: dict[str, object] | None = N
         if not state.sample_count:
             state.options = options.to_json()
             return
-        model_id = state.lease_model_id = state.next_model_id
-        state.next_model_id, state.lease_time = model_id + 1, time.time()
+        model_id = _lease(state)
     try:
         _Refit(store, options, work, model_id).run(changes or {})
     except GalleryEmptiedError:
@@ -64,10 +64,19 @@ def refit(store: Transactions, work: Work, changes: dict[str, object] | None = N
         _clear_up(store, model_id)
 
 
+def fit_first(store: Transactions, work: Work) -> None:
+    """A build's model. If this is interrupted, the next call goes on with what it had saved."""
+    with store.writing() as txn:
+        model_id = txn.state.model_id or txn.state.lease_model_id or _lease(txn.state)
+    _Refit(store, Options.from_json(txn.state.options), work, model_id).run({})
+    _clear_up(store, model_id)
+
+
 def describe_missing(store: Transactions, fitted: Fitted, work: Work, after: int = 0) -> int:
     """Describe the samples that have no descriptor under a model; return the last one's id."""
     with store.reading() as txn:
         size, total = Options.from_json(txn.state.options).handling.batch, txn.state.sample_count
+        done = models.described_count(txn, fitted.id) if work.progress else 0
     batches: list[list[int]] = []
 
     def blobs() -> Iterator[list[bytes]]:
@@ -83,7 +92,6 @@ def describe_missing(store: Transactions, fitted: Fitted, work: Work, after: int
                 batches.append(list(stored))
                 yield list(stored.values())
 
-    done = fitted.census.fitted_samples
     for descriptors in work.map(partial(describe_stored, fitted.features), blobs()):
         _write(store, fitted, batches.pop(0), descriptors)
         done += len(descriptors[0])
@@ -93,12 +101,12 @@ def describe_missing(store: Transactions, fitted: Fitted, work: Work, after: int
 
 def calibrate(txn: Transaction, fitted: Fitted) -> None:
     """Score the user's stored strangers, if there are any, against the gallery."""
-    strangers, blob = [decode(data) for data in samples.stranger_inputs(txn)], None
+    strangers, own = [decode(data) for data in samples.stranger_inputs(txn)], None
     if strangers:
         enrolled = Gallery.load(txn, fitted).enrolled
         scores = score_strangers(enrolled, fitted.vectors(strangers), fitted.model.choice.scoring)
-        blob = blob_of(fitted.model.calibration.with_own(scores))
-    models.put_part(txn, fitted.id, OWN_CALIBRATION, blob)
+        own = fitted.model.calibration.with_own(scores)
+    model_rows.save_own_calibration(txn, fitted.id, own)
     txn.log(Operation.EVERYTHING)
 
 
@@ -109,18 +117,9 @@ class _Refit:
     def run(self, changes: dict[str, object]) -> None:
         store = self._store
         with _leased(store, self._model_id, write=False) as txn:
-            everyone, start = Labelling.read(txn), txn.state
-        trainer = Trainer(store, self._options, self._work)
-        fitted, ids, descriptors = trainer.train(self._model_id, everyone, start.next_identity_id)
-
-        with _leased(store, fitted.id) as txn:
-            fitted.save(txn)
-            fitted = Fitted.load(txn, fitted.id)  # Rounded, as every query will have it.
-        for rows in batched(range(len(ids)), self._options.handling.batch):
-            part = slice(rows[0], rows[-1] + 1)
-            _write(store, fitted, ids[part].tolist(), [values[part] for values in descriptors])
-            self._work.report("indexing", part.stop, len(everyone.ids))
-        del descriptors
+            start, saved = txn.state, models.exists(txn, self._model_id)
+            source = model_rows.load(txn, self._model_id) if saved else Labelling.read(txn)
+        fitted = source if isinstance(source, Fitted) else self._fit(source, start)
         last = describe_missing(store, fitted, self._work)
 
         with _leased(store, fitted.id) as txn:
@@ -129,6 +128,26 @@ class _Refit:
             calibrate(txn, fitted)
             txn.state.options = Options.from_json(txn.state.options).updated(changes).to_json()
             txn.state.changes_since_fit -= start.changes_since_fit
+
+    def _fit(self, everyone: Labelling, start: State) -> Fitted:
+        """Save a new model, and the descriptors of the samples that it was fitted to."""
+        trainer = Trainer(self._store, self._options, self._work)
+        fitted, ids, descriptors = trainer.train(self._model_id, everyone, start.next_identity_id)
+        with _leased(self._store, fitted.id) as txn:
+            model_rows.save(txn, fitted)
+            fitted = model_rows.load(txn, fitted.id)  # Rounded, as every query will have it.
+        for rows in batched(range(len(ids)), self._options.handling.batch):
+            part = slice(rows[0], rows[-1] + 1)
+            values = [whole[part] for whole in descriptors]
+            _write(self._store, fitted, ids[part].tolist(), values)
+            self._work.report("indexing", part.stop, len(everyone.ids))
+        return fitted
+
+
+def _lease(state: State) -> int:
+    model_id = state.lease_model_id = state.next_model_id
+    state.next_model_id, state.lease_time = model_id + 1, time.time()
+    return model_id
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from pyindex.errors import StorageError
+from pyindex.index import model_rows
 from pyindex.index.fitted import Fitted
 from pyindex.index.gallery import Gallery
 from pyindex.index.options import Options
@@ -65,7 +66,7 @@ class Replica:
         if known and (known[0] == txn.state.stamp or _follows(txn.changes_since(known[0]))):
             fitted = known[1]
         else:
-            fitted = Fitted.load(txn, txn.state.model_id)
+            fitted = model_rows.load(txn, txn.state.model_id)
         self._model = txn.state.stamp, fitted
         return fitted
 

@@ -22,17 +22,20 @@ def by_parts(
 
     A candidate's parts are described anew from its stored input, which is far smaller than they.
     """
-    nearest, fitted = gallery.samples.nearest(probes, _SAMPLES)[1], gallery.fitted
-    asked = [fitted.parts(prepared) for prepared in inputs]
+    assert gallery.fitted.in_parts
+    feature, stage = gallery.fitted.in_parts
+
+    def parts_of(prepared: Named) -> Floats:
+        return stage.reduce(feature.parts(prepared))[:, 0]
+
+    nearest, asked = gallery.samples.nearest(probes, _SAMPLES)[1], list(map(parts_of, inputs))
     distances, rows = np.full(ranked.labels.shape, np.inf), ranked.rows.copy()
     with database.reading() as txn:
         stored = samples.prepared_inputs(txn, np.unique(gallery.sample_ids[nearest]).tolist())
     for sample_id, blob in stored.items():
-        row, parts = np.searchsorted(gallery.sample_ids, sample_id), fitted.parts(decode(blob))
-        wanted = (nearest == row).any(axis=1, keepdims=True) & (
-            ranked.labels == gallery.samples.labels[row]
-        )
-        for probe, column in np.argwhere(wanted):
+        row, parts = np.searchsorted(gallery.sample_ids, sample_id), parts_of(decode(blob))
+        is_near = (nearest == row).any(axis=1, keepdims=True)
+        for probe, column in np.argwhere(is_near & (ranked.labels == gallery.samples.labels[row])):
             distance = spd.median_hausdorff(asked[probe], parts)
             if distance < distances[probe, column]:
                 distances[probe, column], rows[probe, column] = distance, row

@@ -27,8 +27,8 @@ class Corpus:
 def list_corpus(source: str | os.PathLike[str], reader: Reader, pattern: str | None) -> Corpus:
     """List a manifest, or a folder with a subfolder per identity or with names to match."""
     root = Path(source)
-    corpus = Corpus(str(root.resolve()))
     with Blame(root, "source"):
+        corpus = Corpus(str(root.resolve()))
         if root.is_dir():
             _list_folder(root, reader, _compiled(pattern), corpus)
         elif root.is_file() and root.suffix.lower() not in (".csv", ".tsv") and reader.claims(root):

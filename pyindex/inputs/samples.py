@@ -38,19 +38,13 @@ class Samples(Sequence[Sample]):
 
     def __post_init__(self) -> None:
         for name, column in vars(self).items():
-            if column is not None:
-                if (
-                    isinstance(column, str)
-                    or not isinstance(column, Sized)
-                    or len(column) != len(self.items)
-                ):
-                    raise InputError(
-                        f"{name}: expected a list or array with an entry for each item."
-                    )
-                # A data frame's columns are indexed by label, not by position.
-                object.__setattr__(
-                    self, name, np.asarray(column) if hasattr(column, "__array__") else column
-                )
+            if column is None:
+                continue
+            is_column = isinstance(column, Sized) and not isinstance(column, str)
+            if not is_column or len(column) != len(self.items):
+                raise InputError(f"{name}: expected a list or array with an entry for each item.")
+            if hasattr(column, "__array__"):  # A data frame's are indexed by label, not position.
+                object.__setattr__(self, name, np.asarray(column))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -63,17 +57,14 @@ class Samples(Sequence[Sample]):
             return Samples(items, identities, keys, groups)
         return Sample(items, self.identities[position], keys, group=groups)
 
-    def columns(self) -> Iterator[tuple[Any, Any, Any]]:
+    def columns(self) -> Iterator[tuple[Any, ...]]:
         """Each sample's identity, key and group."""
-        a, b, c = (
-            [None] * len(self)
-            if column is None
-            else column.tolist()
-            if isinstance(column, np.ndarray)
-            else column
-            for column in (self.identities, self.keys, self.groups)
-        )
-        return zip(a, b, c, strict=True)
+        return zip(*map(self._listed, (self.identities, self.keys, self.groups)), strict=True)
+
+    def _listed(self, column: Any) -> Any:
+        if column is None:
+            return [None] * len(self)
+        return column.tolist() if isinstance(column, np.ndarray) else column
 
 
 @dataclass(frozen=True, slots=True)

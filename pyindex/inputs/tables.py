@@ -45,11 +45,8 @@ def read_numbers(path: Path, check_size: Callable[[int, int], None]) -> tuple[Fl
     delimiter = next((mark for mark in ";\t" if mark in last_line), ",")
     check_size(text.count("\n") + 1, last_line.count(delimiter) + 1)
     rows = split_rows(text, delimiter)
-    first = next(
-        (i for i, (_, cells) in enumerate(rows) if _is_data(cells, delimiter, len(rows[-1][1]))),
-        None,
-    )
-    if first is None:
+    data = (i for i, (_, cells) in enumerate(rows) if _is_data(cells, delimiter, len(rows[-1][1])))
+    if (first := next(data, None)) is None:
         raise InputError("it has no row of numbers.")
     # A row of units may stand between the header and the numbers. It repeats itself.
     headers = (

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Floats, Ints, codes_of
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.subspaces import on_sphere
@@ -143,15 +143,10 @@ def score_strangers(enrolled: Enrolled, strangers: Floats, scoring: str) -> Floa
 
 def _pair_scores(encounter: Encounter, pool: int, scoring: str) -> tuple[Floats, Ints, Floats]:
     """Strangers' scores against the gallery's identities, those couples, and among themselves."""
-    (_, gallery_codes), (names, codes) = (
-        np.unique(labels, return_inverse=True)
-        for labels in (encounter.gallery_labels, encounter.stranger_labels)
-    )
-    roster = Roster.of(codes)
+    names, codes = np.unique(encounter.stranger_labels, return_inverse=True)
+    roster, gallery_roster = Roster.of(codes), Roster.of(codes_of(encounter.gallery_labels))
     probes, owners = _pooled(encounter.strangers, roster, pool)
-    outward = score_strangers(
-        Enrolled.of(encounter.gallery, Roster.of(gallery_codes)), probes, scoring
-    )
+    outward = score_strangers(Enrolled.of(encounter.gallery, gallery_roster), probes, scoring)
     couples = names[owners, None] * len(encounter.gallery) + np.arange(outward.shape[1])
     among = score_strangers(Enrolled.of(encounter.strangers, roster), probes, scoring)
     return outward.ravel(), couples.ravel(), among[owners[:, None] != np.arange(len(names))]

@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Floats, Ints, codes_of
 from pyindex.learning.calibration import Calibration, Encounter, score_strangers
 from pyindex.learning.embedding import Described, Embedding, Unreduced, fit_subspace
 from pyindex.learning.folds import Fold, identity_folds, sample_folds
-from pyindex.learning.mht import Mht, Trial
+from pyindex.learning.mht import Mht
+from pyindex.learning.referee import Trial
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
 from pyindex.learning.settings import Choice
@@ -48,7 +49,7 @@ class Model:
         known_threshold: float | None = None,
     ) -> Self:
         """`decoys` are `DECOYS` inputs of pure noise, which every gallery must turn away."""
-        labels, scoring = np.unique(labels, return_inverse=True)[1], choice.scoring
+        labels, scoring = codes_of(labels), choice.scoring
         few = labels.max() + 1 < FEWEST_IDENTITIES
         fitter = Fitter(described, labels, choice, decoys if few else None)
         embedding, vectors = fitter.fit(np.arange(len(labels)))
@@ -72,9 +73,8 @@ class Model:
             # Nothing pushed the identities apart, so each is the others' stranger.
             some = np.arange(0, len(labels), 1 + len(labels) // _MOST_PROBES)
             across = scores(vectors, labels, vectors[some])
-            impostors = np.append(
-                impostors, across[labels[some, None] != np.arange(labels.max() + 1)]
-            )
+            is_other = labels[some, None] != np.arange(labels.max() + 1)
+            impostors = np.append(impostors, across[is_other])
         return cls(choice, embedding, mht, Calibration.rough(impostors, genuine))
 
 

@@ -60,10 +60,8 @@ class Enrolled:
     def cosines(self, probes: Floats) -> tuple[Floats, Floats]:
         """From every probe to each label's mean and nearest sample; -inf where it has none."""
         similar = self.vectors @ probes.T
-        to_mean, to_nearest = (
-            self.roster.sums(similar) / self.lengths[:, None],
-            self.roster.maxima(similar),
-        )
+        to_mean = self.roster.sums(similar) / self.lengths[:, None]
+        to_nearest = self.roster.maxima(similar)
         absent = self.roster.counts == 0
         to_mean[absent] = to_nearest[absent] = -np.inf
         return to_mean.T, to_nearest.T

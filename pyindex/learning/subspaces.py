@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, centre_of, unit_rows
+from pyindex.arrays import Floats, Ints, centre_of, codes_of, unit_rows
 from pyindex.learning.graph import neighbour_graph
 from pyindex.learning.linalg import leading_factor, ridge_solve
 from pyindex.learning.roster import Roster
@@ -47,7 +47,7 @@ def lda(points: Floats, labels: Ints, dimension: int, shrinkage: float) -> Subsp
     centre = centre_of(points)
     residuals = points - centre
     ridge = _ridge(residuals, shrinkage)
-    codes = np.unique(labels, return_inverse=True)[1]
+    codes = codes_of(labels)
     roster = Roster.of(codes)
     counts = roster.counts[:, None].astype(points.dtype)
     means = roster.sums(residuals) / counts

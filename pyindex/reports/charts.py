@@ -24,12 +24,10 @@ class _Axes:
     up: Ticks
 
     def x(self, value: float) -> float:
-        return round(
-            float(np.interp(value, (self.across[0][0], self.across[-1][0]), (_LEFT, _RIGHT))), 1
-        )
+        return _placed(value, self.across, _LEFT, _RIGHT)
 
     def y(self, value: float) -> float:
-        return round(float(np.interp(value, (self.up[0][0], self.up[-1][0]), (_BOTTOM, _TOP))), 1)
+        return _placed(value, self.up, _BOTTOM, _TOP)
 
     def line(self, points: Sequence[tuple[float, float]], colour: str, **style: object) -> Markup:
         listed = " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)
@@ -105,27 +103,17 @@ def tree(nodes: Sequence[NodeInfo]) -> Markup:
 
     def place(node: int, depth: int) -> float:
         below = [place(child, depth + 1) for child, n in enumerate(nodes) if n.parent == node]
-        places[node] = (
-            float(np.mean(below)) if below else 40 + 80 * next(next_leaf),
-            24 + 60 * depth,
-        )
-        return places[node][0]
+        x = float(np.mean(below)) if below else 40 + 80 * next(next_leaf)
+        places[node] = x, 24 + 60 * depth
+        return x
 
     place(len(nodes) - 1, 0)
     edges, boxes = [], []
     for position, node in enumerate(nodes):
         x, y = places[position]
         if node.parent is not None:
-            edges.append(
-                tag(
-                    "line",
-                    x1=x,
-                    y1=y,
-                    x2=places[node.parent][0],
-                    y2=places[node.parent][1],
-                    stroke="#8c959f",
-                )
-            )
+            above_x, above_y = places[node.parent]
+            edges.append(tag("line", x1=x, y1=y, x2=above_x, y2=above_y, stroke="#8c959f"))
         fill, stroke = ("#ddf0ff", BLUE) if node.used else ("white", "#8c959f")
         boxes += [
             tag("rect", x=x - 36, y=y - 19, width=72, height=38, rx=6, fill=fill, stroke=stroke),
@@ -134,6 +122,10 @@ def tree(nodes: Sequence[NodeInfo]) -> Markup:
         ]
     width, height = (max(sizes) + 42 for sizes in zip(*places.values(), strict=True))
     return tag("svg", *edges, *boxes, width=width, viewBox=f"0 0 {width} {height}", role="img")
+
+
+def _placed(value: float, ticks: Ticks, start: int, end: int) -> float:
+    return round(float(np.interp(value, (ticks[0][0], ticks[-1][0]), (start, end))), 1)
 
 
 def _label(text: str, x: float, y: float, anchor: str = "middle") -> Markup:

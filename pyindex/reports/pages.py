@@ -52,27 +52,18 @@ def evaluation_page(index: Index, found: Evaluation) -> str:
     plots = [charts.cmc(found.cmc)] if found.cmc else []
     plots += [charts.open_set(found.open_set)] if found.open_set else []
     plots.append(charts.distributions(found.genuine_scores, found.stranger_scores, found.threshold))
+    tested = f"{found.probes:,} probes and {found.strangers:,} strangers, by {found.method}."
+    confused = [
+        (c.probe, c.identity, c.sample, f"taken for it {c.count}x") for c in found.confusions
+    ]
+    suspects = [(s.probe, s.identity, s.sample, f"{s.score:.3f}") for s in found.suspects]
     sections = [
-        tag(
-            "p",
-            f"{found.probes:,} probes and {found.strangers:,} strangers, by {found.method}.",
-            class_="note",
-        ),
+        tag("p", tested, class_="note"),
         tag("div", *headline, class_="row figures"),
         tag("h2", "Curves"),
         tag("div", *plots, class_="row"),
-        *_pairs(
-            index,
-            found,
-            "Most confused",
-            [(c.probe, c.identity, c.sample, f"taken for it {c.count}x") for c in found.confusions],
-        ),
-        *_pairs(
-            index,
-            found,
-            "Perhaps mislabelled",
-            [(s.probe, s.identity, s.sample, f"{s.score:.3f}") for s in found.suspects],
-        ),
+        *_pairs(index, found, "Most confused", confused),
+        *_pairs(index, found, "Perhaps mislabelled", suspects),
         *_pairs(index, found, "Duplicates", [(a, "probe", b, "") for a, b in found.duplicates]),
     ]
     if model := index.info().model:

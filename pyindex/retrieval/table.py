@@ -53,9 +53,6 @@ class Table:
     def is_large(self) -> bool:
         return len(self.live) * int(self.buffer.shape[1]) > LARGEST_EXACT
 
-    def relabelled(self, labels: Ints) -> Self:
-        return replace(self, labels=labels)
-
     def filtered(self, labels: Ints) -> Self:
         """What is left may lie far from a probe, beyond the effort that was calibrated."""
         return replace(self, labels=labels, effort=self.effort.exhaustive())
@@ -72,10 +69,14 @@ class Table:
             ivf = ivf.extended(buffer[len(ivf) : stop])
         return type(self)(buffer, np.concatenate([self.labels, labels]), ivf, self.effort)
 
+    def some(self, count: int) -> Ints:
+        """Rows to hold out, in a fixed random order: this many, but at most a quarter."""
+        return np.random.default_rng(0).permutation(self.live)[: min(count, len(self.live) // 4)]
+
     def without(self, rows: Ints) -> Self:
         labels = self.labels.copy()
         labels[rows] = RETIRED
-        return self.relabelled(labels)
+        return replace(self, labels=labels)
 
     def indexed(self, trial: "Table", probes: Floats) -> Self:
         """With an approximate index, whose effort is what these probes need to find their nearest.
@@ -122,10 +123,8 @@ class Table:
     def _effort_to_find(self, targets: Ints, probes: Floats) -> Effort:
         ivf = self.ivf
         assert ivf
-        homes = (
-            np.argsort(-(probes @ ivf.centres.T))
-            == closest(self.vectors[targets], ivf.centres)[:, None]
-        )
+        by_nearness = np.argsort(-(probes @ ivf.centres.T))
+        homes = by_nearness == closest(self.vectors[targets], ivf.centres)[:, None]
         codes = partial(ivf.search, probes, 1, selector=self._selector)
         return Effort.to_find(targets, probes, homes, codes, self._approximately)
 
@@ -140,23 +139,17 @@ class Table:
         return self.nearest_among(probes, rows, count)
 
     def _exactly(self, probes: Floats, count: int) -> Ints:
-        rows, scores = (
-            np.empty((len(probes), count), np.int64),
-            np.empty((len(probes), count), np.float32),
-        )
+        rows = np.empty((len(probes), count), np.int64)
         if rows.size:
             # A copy of the live rows lets FAISS use BLAS, which a selector would not.
-            vectors, selector = (
-                (self.vectors, self._selector) if self.is_large else (self._compact, None)
-            )
-            probes = np.ascontiguousarray(probes, np.float32)
-            inputs, outputs = (
-                map(faiss.swig_ptr, (probes, vectors)),
-                map(faiss.swig_ptr, (scores, rows)),
-            )
+            vectors = self.vectors if self.is_large else self._compact
+            selector = self._selector if self.is_large else None
+            probes, scores = np.ascontiguousarray(probes, "f"), np.empty(rows.shape, "f")
+            sizes, at = (vectors.shape[1], len(probes), len(vectors), count), faiss.swig_ptr
             with threads_for(len(probes) * vectors.size):
-                sizes = vectors.shape[1], len(probes), len(vectors), count
-                faiss.knn_inner_product(*inputs, *sizes, *outputs, selector)
+                faiss.knn_inner_product(
+                    at(probes), at(vectors), *sizes, at(scores), at(rows), selector
+                )
         return rows if self.is_large else self.live[rows]
 
     @cached_property

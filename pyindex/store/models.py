@@ -52,6 +52,10 @@ def put_part(txn: Transaction, id_: int, name: str, data: bytes | None) -> None:
         txn.insert(model_parts, [(id_, name, digest(data), data)])
 
 
+def exists(txn: Transaction, id_: int) -> bool:
+    return txn.execute(sa.select(models.c.id).where(models.c.id == id_)).first() is not None
+
+
 def load(txn: Transaction, id_: int) -> ModelRows:
     what = f"{txn.name}: the model"
     head = txn.execute(sa.select(models).where(models.c.id == id_)).first()
@@ -95,6 +99,11 @@ def insert_descriptors(txn: Transaction, model_id: int, rows: dict[int, Embedded
     )
 
 
+def described_count(txn: Transaction, model_id: int) -> int:
+    query = sa.select(sa.func.count()).where(descriptors.c.model_id == model_id)
+    return int(txn.execute(query).scalar_one())
+
+
 def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list[int]:
     described = sa.exists().where(
         descriptors.c.sample_id == samples.c.id, descriptors.c.model_id == model_id
@@ -113,12 +122,8 @@ def vectors(
     query = sa.select(
         *samples.c["id", "identity_id", "key"], *descriptors.c["vector", "vector_checksum"]
     ).outerjoin(descriptors, ours)
-    batches = (
-        txn.stream(query, 10_000)
-        if ids is None
-        else [sorted(txn.select_in(query, samples.c.id, ids))]
-    )
-    for rows in filter(None, batches):
+    some = None if ids is None else [sorted(txn.select_in(query, samples.c.id, ids))]
+    for rows in filter(None, some or txn.stream(query, 10_000)):
         found, labels, keys, blobs, checksums = zip(*rows, strict=True)
         if set(map(type, blobs)) != {bytes} or tuple(map(digest, blobs, found)) != checksums:
             raise damaged(f"{txn.name}: a sample's vector")

@@ -103,13 +103,8 @@ class Transaction:
 
     def delete_in(self, column: sa.Column[Any], values: Collection[Any], *conditions: Any) -> int:
         """Delete the rows whose `column` is among the values, and count them."""
-        if not values:
-            return 0
-        return int(
-            self.execute(
-                column.table.delete().where(self._among(column, values), *conditions)
-            ).rowcount
-        )
+        deletion = column.table.delete().where(self._among(column, values), *conditions)
+        return int(self.execute(deletion).rowcount) if values else 0
 
     def _among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
         """The values go as one parameter, which is quicker than one each and has no limit."""
@@ -137,6 +132,10 @@ class Transaction:
     @property
     def removed_something(self) -> bool:
         return Operation.REMOVAL in self._log
+
+    @property
+    def changed_samples(self) -> bool:
+        return self.removed_something or Operation.SAMPLE in self._log
 
     def changes_since(self, stamp: Stamp) -> dict[Operation, set[int]] | None:
         """What changed after that moment, or None if the log does not reach back to it."""

@@ -21,9 +21,7 @@ class _Joint:
 
 def read_bvh(path: Path, check_size: Callable[[int, int], None]) -> tuple[Floats, list[str]]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = filter(
-            None, (line.replace(":", ": ", line.count("Frames:")).split() for line in file)
-        )
+        lines = filter(None, (line.replace("Frames:", "Frames: ").split() for line in file))
         try:
             joints = _hierarchy(lines)
             count, _frame_time = int(next(lines)[-1]), next(lines)

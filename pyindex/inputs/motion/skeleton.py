@@ -28,6 +28,5 @@ def facing_forward(joints: Mapping[str, Floats], root_turn: Floats) -> tuple[Flo
         root_turn[:, 0, 2] - root_turn[:, 2, 0], root_turn[:, 0, 0] + root_turn[:, 2, 2]
     )
     positions = positions @ rotations("y", heading[:, None])
-    return positions.reshape(len(positions), -1), [
-        f"{name}.{axis}" for name in joints for axis in "xyz"
-    ]
+    names = [f"{name}.{axis}" for name in joints for axis in "xyz"]
+    return positions.reshape(len(positions), -1), names

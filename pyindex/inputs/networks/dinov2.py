@@ -31,10 +31,9 @@ def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
     first_patch = 1 + getattr(config, "num_register_tokens", 0)
 
     def run(picture: Image.Image) -> tuple[Floats, Floats]:
+        tensor = torch.from_numpy(imagenet_tensor(picture, _SIDE, _SIDE))
         with torch.inference_mode():
-            tokens = model(
-                torch.from_numpy(imagenet_tensor(picture, _SIDE, _SIDE))
-            ).last_hidden_state
+            tokens = model(tensor).last_hidden_state
         return tokens[0, 0].numpy(), tokens[0, first_patch:].numpy()
 
     return run

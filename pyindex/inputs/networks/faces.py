@@ -9,7 +9,7 @@ from PIL import Image
 
 from pyindex.arrays import Floats, Named
 from pyindex.errors import InputError, MissingExtraError, NetworkError
-from pyindex.inputs.images import upright_image
+from pyindex.inputs.decoding import upright_image
 from pyindex.inputs.samples import uncropped
 
 Box: TypeAlias = tuple[int, int, int, int]
@@ -51,13 +51,10 @@ class FaceModel:
         origin = np.zeros(4) if crop is None else np.tile(np.rint(crop[:2]).clip(0), 2)
         faces = {}
         for face in sorted(found, key=lambda face: -face.area())[: 1 if only_largest else None]:
-            corners = factor * np.array(
-                [face.left(), face.top(), face.right() + 1, face.bottom() + 1]
-            )
-            left, top, right, bottom = map(int, origin + corners.clip(0, photo.size * 2))
-            faces[left, top, right, bottom] = Image.fromarray(
-                self._cut_out(pixels, self._aligner(pixels, face))
-            )
+            corners = np.array([face.left(), face.top(), face.right() + 1, face.bottom() + 1])
+            left, top, right, bottom = map(int, origin + (factor * corners).clip(0, photo.size * 2))
+            chip = self._cut_out(pixels, self._aligner(pixels, face))
+            faces[left, top, right, bottom] = Image.fromarray(chip)
         return faces
 
     def __call__(self, chip: Image.Image) -> Floats:

@@ -12,7 +12,8 @@ from PIL import Image
 
 from pyindex.arrays import Floats, Named, Random, finite_array
 from pyindex.errors import InputError, NetworkError
-from pyindex.inputs.images import is_image, prepare_image, upright_pixels
+from pyindex.inputs.decoding import is_image, upright_pixels
+from pyindex.inputs.images import prepare_image
 from pyindex.inputs.networks import dinov2, faces, onnx
 from pyindex.inputs.numeric import noise_vector, prepare_vector, vector_layout
 from pyindex.inputs.reader import Reader
@@ -36,10 +37,8 @@ class Network:
     def named(cls, features: Any, weights: Any = None) -> Self | None:
         """The network that `features` stands for, or None if it names presets."""
         if callable(features):
-            return cls(
-                f"callable:{getattr(features, '__name__', type(features).__name__)}",
-                function=features,
-            )
+            name = getattr(features, "__name__", type(features).__name__)
+            return cls(f"callable:{name}", function=features)
         name = str(features)
         if name.lower().endswith(".onnx"):
             return cls(str(Path(name).resolve()))
@@ -77,13 +76,11 @@ class Network:
 
     def _outputs(self, picture: Image.Image) -> Named:
         output = self._model()(picture)
-        vector, tokens = (
-            output if isinstance(output, tuple) and len(output) == 2 else (output, None)
-        )
+        is_pair = isinstance(output, tuple) and len(output) == 2
+        vector, tokens = output if is_pair else (output, None)
         try:
-            return prepare_vector(vector) | (
-                {} if tokens is None else {"tokens": _token_log(tokens)}
-            )
+            prepared = prepare_vector(vector)
+            return prepared if tokens is None else prepared | {"tokens": _token_log(tokens)}
         except InputError as error:
             raise InputError(f"the output of {self.name}: {error}") from None
 
@@ -100,9 +97,8 @@ def _load(name: str, weights: str | None) -> Any:
 @lru_cache(16)
 def _verify(network: Network) -> None:
     stored, found = np.array(network.fingerprint), np.array(network.fingerprinted().fingerprint)
-    if stored.shape != found.shape or np.linalg.norm(found - stored) > 0.01 * np.linalg.norm(
-        stored
-    ):
+    tolerance = 0.01 * np.linalg.norm(stored)
+    if stored.shape != found.shape or np.linalg.norm(found - stored) > tolerance:
         raise NetworkError(
             f"{network.name}: it is not the network that the index was built with. Use that one, or"
             " build a new index from the original images."
