@@ -218,18 +218,15 @@ def slides():
 
 def mht():
     """The default index against its root alone, where `accuracy` shows that local nodes answer."""
-    for protocol in ("omniglot-10",):
-        rows = []
-        for split in splits(protocol):
-            probes = split.probes[:: 1 + len(split.probes) // 5000]
-            with built(split.gallery) as index:
-                answers = index.identify_many(items(probes))
-                row = {"MHT": rank_one(answers, probes), "local": percent(a.local for a in answers)}
-                if row["local"]:
-                    index.refit(height=0)
-                    answers = index.identify_many(items(probes))
-                rows.append(row | {"root": rank_one(answers, probes)})
-        report(protocol, rows)
+    (split,) = splits("omniglot-10")
+    probes = split.probes[:: 1 + len(split.probes) // 5000]
+    with built(split.gallery) as index:
+        answers = index.identify_many(items(probes))
+        row = {"MHT": rank_one(answers, probes), "local": percent(a.local for a in answers)}
+        index.refit(height=0)
+        report(
+            "omniglot-10", [row | {"root": rank_one(index.identify_many(items(probes)), probes)}]
+        )
 
 
 def leave_one_out(parts, labels):

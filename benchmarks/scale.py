@@ -196,6 +196,8 @@ def against_peers(difficulty):
                 lambda: table.add([{"vector": probes[0], "label": -1}]),
             )
             compare("add one", ours, "LanceDB", theirs)
+            index.identify(probes[0]), index.add(probes[1], "1")
+            state("the first query after an add", once(lambda: index.identify(probes[0]))[0])
             rows = iter(range(9))
             ours, theirs = fastest(
                 lambda: index.remove(keys.pop()), lambda: table.delete(f"_rowid = {next(rows)}")

@@ -4,7 +4,6 @@ Ratios above 1 are in our favour. `kernels` runs on one thread, and the rest on 
 on an idle machine, with OPENBLAS_CORETYPE unset unless a peer is faster with it.
 """
 
-import compileall
 import os
 import subprocess
 import sys
@@ -25,7 +24,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import pyindex
-from benchmarks import numpy_descriptor, scale
+from benchmarks import features, numpy_descriptor, scale
 from benchmarks.accuracy import built
 from benchmarks.protocols import items, rank_one, splits
 from benchmarks.timing import compare, fastest, once, state
@@ -186,17 +185,18 @@ def queries():
             lambda: [index.identify(item) for item in items(probes)],
             "OpenCV LBPH",
             lambda: [lbph.predict(grey(item)) for item in items(probes)],
-            rounds=3,
         )
-        compileall.compile_dir(Path(pyindex.__file__).parent, quiet=1)  # As an install does.
-        cold = [
-            partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
-            for command in (
-                [Path(sys.executable).with_name("pyindex"), "query", index.name, file],
-                [sys.executable, "-c", "import numpy, faiss, sqlalchemy, PIL.Image"],
-            )
-        ]
-        per_item("pyindex query, cold", 1, cold[0], "the imports alone", cold[1], rounds=9)
+        features.compile_package()
+        imports = [sys.executable, "-c", "import numpy, faiss, sqlalchemy, PIL.Image"]
+        cold = partial(features.command, "query", index.name, file)
+        per_item(
+            "pyindex query, cold",
+            1,
+            cold,
+            "the imports alone",
+            partial(subprocess.check_call, imports),
+            rounds=9,
+        )
         size = Path(index.name).stat().st_size
         state("database per lfw image, model included", f"{size / len(index) / 1000:.1f} KB")
         index.configure(auto_refit=False)
@@ -219,7 +219,10 @@ def queries():
             state(f"{work}, 1,290 images", fastest(job, rounds=3)[0])
 
 
-PARTS = {part.__name__: part for part in (kernels, scaling, builds, queries, *scale.PARTS)}
+PARTS = {
+    part.__name__: part
+    for part in (kernels, scaling, builds, queries, *features.PARTS, *scale.PARTS)
+}
 
 if __name__ == "__main__":
     for argument in sys.argv[1:] or PARTS:

@@ -121,7 +121,7 @@ def test_probes_that_a_glance_leaves_in_doubt_get_the_long_scan():
     vectors = unit_rows(np.random.default_rng(0).normal(size=(40_000, 128)).astype(np.float32))
     exact = table.Table(vectors, np.arange(len(vectors)))
     coded = next(ivf.Ivf.coarse_to_fine(vectors))
-    probes = unit_rows(vectors[:300] + 0.8 * vectors[300:600] - 0.7 * vectors[600:900])
+    probes = unit_rows(vectors[:300] + vectors[300:600, ::-1])
     glance, long = ivf.Scan(2, 0), ivf.Scan(len(coded.centres), 8)
 
     def found(effort):
@@ -129,4 +129,4 @@ def test_probes_that_a_glance_leaves_in_doubt_get_the_long_scan():
         return np.mean(rows == (probes @ vectors.T).argmax(axis=1))
 
     assert found(Effort(glance)) < 0.7
-    assert found(Effort(long, glance, lead=0.4)) >= 0.99
+    assert found(Effort(long, glance, lead=0.3)) >= 0.99

@@ -4,7 +4,7 @@ import scipy.linalg
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from pyindex.learning.subspaces import lda, lpp, pca
+from pyindex.learning.subspaces import CompactSubspace, Subspace, lda, lpp, pca
 from tests.test_lie_lpp import dense_weights
 
 
@@ -58,3 +58,13 @@ def test_lpp_solves_its_eigenproblem(supervised):
         centred.T @ (degree - weights) @ centred, centred.T @ degree @ centred
     )
     assert angle(lpp(points, labels, 3, 1e-10).projection, expected[1][:, :3]) < 1e-6
+
+
+@pytest.mark.parametrize("width", [1, 2, 33, 500])
+def test_a_compact_subspace_gives_the_same_vectors_one_by_one_and_together(width):
+    random = np.random.default_rng(width)
+    points, projection = (random.normal(size=s).astype("f") for s in ((9, width), (width, 19)))
+    space = Subspace(points.mean(axis=0), projection * np.geomspace(1, 1e-4, 19, dtype="f"))
+    compact = CompactSubspace.of(space)
+    np.testing.assert_allclose(compact(points), space(points), atol=1e-3)
+    np.testing.assert_allclose([compact(p[None])[0] for p in points], compact(points), atol=1e-5)

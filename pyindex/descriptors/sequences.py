@@ -1,10 +1,11 @@
 """Descriptors of frames x channels. `scale` is the size of the gallery's movements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from pyindex import spd
 from pyindex.arrays import Floats, Named
 from pyindex.descriptors.feature import Batch, Feature, InParts, Menu, menu_of
 from pyindex.kernels import native
@@ -21,11 +22,13 @@ class Covariance(Feature):
     waves: int = 0
 
     def describe(self, batch: Batch) -> Floats:
-        return np.array([self._log(_scaled(sequence, self.scale)) for sequence in batch.inputs])
+        return _logs((self._timed(_scaled(s, self.scale)) for s in batch.inputs), self.ridge)
 
-    def _log(self, frames: Floats) -> Floats:
+    def _timed(self, frames: Floats) -> Floats:
         phases = np.outer(np.linspace(0, np.pi, len(frames)), np.arange(1, self.waves + 1))
-        return _whole_log(np.hstack([frames, 3 * np.cos(phases)]), self.ridge)
+        timed = np.hstack([frames, 3 * np.cos(phases)])
+        timed -= timed.mean(axis=0)
+        return timed
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,8 @@ class Onset(Feature):
     ridge: float
 
     def describe(self, batch: Batch) -> Floats:
-        return np.array([self._log(_scaled(sequence, self.scale)) for sequence in batch.inputs])
-
-    def _log(self, frames: Floats) -> Floats:
-        # With their negatives the moves have mean zero, and their covariance is these moments.
-        return _whole_log(np.vstack([frames - frames[0], frames[0] - frames]), self.ridge)
+        scaled = (_scaled(sequence, self.scale) for sequence in batch.inputs)
+        return _logs((frames - frames[0] for frames in scaled), self.ridge)
 
 
 @dataclass(frozen=True)
@@ -77,5 +77,7 @@ def _scaled(sequence: Named, scale: float) -> Floats:
     return scaled
 
 
-def _whole_log(frames: Floats, ridge: float) -> Floats:
-    return native.window_logs(frames, len(frames), 1, ridge, 1)
+def _logs(sequences: Iterable[Floats], ridge: float) -> Floats:
+    """Of each one's second moments. Taken together, they fill the lanes of the processor."""
+    moments = np.array([frames.T @ frames / len(frames) for frames in sequences])
+    return native.pack(spd.logm(moments + ridge * np.eye(moments.shape[1])))[:, None]

@@ -1,11 +1,12 @@
 """A fitted model as the rows that it is stored in."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
+from typing import Any
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, Named, rounded
+from pyindex.arrays import Named
 from pyindex.descriptors.feature import from_recipe
 from pyindex.index.fitted import Census, Fitted
 from pyindex.learning.calibration import Calibration
@@ -16,7 +17,7 @@ from pyindex.learning.mht import Mht, Node
 from pyindex.learning.model import Model
 from pyindex.learning.patches import LocalModel
 from pyindex.learning.settings import Choice
-from pyindex.learning.subspaces import Subspace
+from pyindex.learning.subspaces import CompactSubspace
 from pyindex.store import models
 from pyindex.store.codec import damaged, decode, encode
 from pyindex.store.models import ModelRows, NodeRow
@@ -36,7 +37,7 @@ def save(txn: Transaction, fitted: Fitted) -> None:
     blobs = {
         "kd-tree": _blob(mht.tree),
         "calibration": _blob(fitted.model.calibration),
-        "subspace": _subspace_blob(embedding.subspace),
+        "subspace": _blob(embedding.subspace),
     }
     for position, stage in enumerate(embedding.stages):
         blobs[f"lie-lpp {position}"] = _blob(stage.lie_lpp)
@@ -61,7 +62,7 @@ def load(txn: Transaction, id_: int) -> Fitted:
     )
     model = Model(
         Choice(**recipe["choice"] | {"features": tuple(recipe["choice"]["features"])}),
-        Embedding(stages, _subspace(**parts["subspace"]) if parts["subspace"] else None),
+        Embedding(stages, CompactSubspace(**parts["subspace"]) if parts["subspace"] else None),
         Mht(KdTree(**parts["kd-tree"]), tuple(map(_node, rows.nodes))),
         _calibration(parts["calibration"]),
     )
@@ -74,22 +75,10 @@ def save_own_calibration(txn: Transaction, id_: int, calibration: Calibration | 
     models.put_part(txn, id_, _OWN_CALIBRATION, _blob(calibration) if calibration else None)
 
 
-def _blob(part: object) -> bytes:
+def _blob(part: Any) -> bytes:
     """The fields of a dataclass of arrays that are not None."""
-    values = vars(part) if part else {}
+    values = {field.name: getattr(part, field.name) for field in fields(part)} if part else {}
     return encode({name: np.asarray(value) for name, value in values.items() if value is not None})
-
-
-def _subspace_blob(subspace: Subspace | None) -> bytes:
-    """Sixteen bits an entry, since the projection is nearly all of a model's size."""
-    if subspace is None:
-        return encode({})
-    step, steps = rounded(subspace.projection, np.int16, axis=0)
-    return encode({"centre": subspace.centre, "step": step, "steps": steps})
-
-
-def _subspace(centre: Floats, step: Floats, steps: Ints) -> Subspace:
-    return Subspace(centre, steps * step)
 
 
 def _calibration(arrays: Named) -> Calibration:

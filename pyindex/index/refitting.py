@@ -135,7 +135,6 @@ class _Refit:
         fitted, ids, descriptors = trainer.train(self._model_id, everyone, start.next_identity_id)
         with _leased(self._store, fitted.id) as txn:
             model_rows.save(txn, fitted)
-            fitted = model_rows.load(txn, fitted.id)  # Rounded, as every query will have it.
         for rows in batched(range(len(ids)), self._options.handling.batch):
             part = slice(rows[0], rows[-1] + 1)
             values = [whole[part] for whole in descriptors]

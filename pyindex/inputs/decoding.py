@@ -44,7 +44,7 @@ def upright_image(item: Any, enough: int | None = None) -> Image.Image:
     """Oriented, cropped, and in mode L or RGB. A JPEG may be decoded at a side of just `enough`."""
     source, box = uncropped(item)
     if isinstance(source, str | os.PathLike):
-        with Path(source).open("rb") as file:
+        with io.BufferedReader(io.FileIO(source)) as file:
             return _decode(_open(file), box, enough)
     if isinstance(source, bytes | bytearray | memoryview):
         return _decode(_open(io.BytesIO(source)), box, enough)

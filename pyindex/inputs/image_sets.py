@@ -81,10 +81,14 @@ def _stacked(pictures: Sequence[Named]) -> Named:
         stack = np.full((len(pictures), each, height, width), 128, np.uint8)
         for frame, picture in zip(stack, pictures, strict=True):
             for out, plane in zip(frame, picture[name], strict=False):
-                out[:] = Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)
+                out[:] = plane if plane.shape == out.shape else _resized(plane, width, height)
         return stack.reshape(-1, height, width)
 
     return {
         "luma": planes("luma", 1),
         "chroma": planes("chroma", max(len(p["chroma"]) for p in pictures)),
     }
+
+
+def _resized(plane: Bytes, width: int, height: int) -> Image.Image:
+    return Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)

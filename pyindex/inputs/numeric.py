@@ -33,7 +33,7 @@ def load_array(item: Any) -> NDArray[Any]:
 
 def single_precision(array: NDArray[Any]) -> Floats:
     with np.errstate(over="ignore"):
-        values = np.array(array, "<f4")
+        values = np.array(array, "<f4", order="C")
     if not np.isfinite(values).all():
         where = np.argwhere(~np.isfinite(values))[0].tolist()
         raise InputError(f"it holds NaN, infinity or a number past 3e38 at {where}.")
@@ -52,10 +52,7 @@ def prepare_vector(item: Any) -> Named:
 
 
 def prepare_vectors(rows: NDArray[Any]) -> Sequence[Named]:
-    if rows.ndim != 2:
-        raise InputError("expected a row per vector.")
-    prepare_vector(rows[0])
-    return Rows({"vector": single_precision(rows)})
+    return Rows({"vector": single_precision(real_array(rows, "rows")).reshape(len(rows), -1)})
 
 
 def prepare_matrix(item: Any) -> Named:
@@ -64,8 +61,16 @@ def prepare_matrix(item: Any) -> Named:
         raise InputError(
             f"expected a square matrix of up to {MAX_MATRIX_SIZE} rows, not {array.shape}."
         )
-    spd.logm(array, name="")
-    return {"matrix": np.array(array, "<f4" if array.dtype == np.float32 else "<f8")}
+    return {"matrix": _covariances(array)}
+
+
+def prepare_matrices(stack: NDArray[Any]) -> Sequence[Named]:
+    return Rows({"matrix": _covariances(stack)})
+
+
+def _covariances(matrices: NDArray[Any]) -> Floats:
+    spd.logm(matrices, name="")
+    return np.array(matrices, "<f4" if matrices.dtype == np.float32 else "<f8", order="C")
 
 
 def noise_vector(like: Named, random: Random) -> Named:
@@ -90,4 +95,4 @@ def matrix_layout(prepared: Named) -> Layout:
 
 _is_npy = partial(has_suffix, [".npy"])
 VECTORS = Reader(prepare_vector, _is_npy, noise_vector, vector_layout, prepare_vectors)
-MATRICES = Reader(prepare_matrix, _is_npy, noise_matrix, matrix_layout)
+MATRICES = Reader(prepare_matrix, _is_npy, noise_matrix, matrix_layout, prepare_matrices)

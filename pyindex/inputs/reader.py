@@ -51,7 +51,7 @@ class Reader:
     """A prepared input of pure noise, in the shape of a real one."""
     layout: Callable[[Named], Layout | None] = _no_layout
     convert_rows: Callable[[NDArray[Any]], Sequence[Named]] | None = None
-    """Converts an array with an item per row, all at once."""
+    """Converts an array with an item per row, all at once. Its first has been accepted."""
     takes_folders: bool = False
 
     def prepare(self, item: Any, name: str, layout: Layout | None) -> Named:
@@ -64,11 +64,10 @@ class Reader:
 
     def prepare_rows(self, items: Sequence[Any], layout: Layout | None) -> Sequence[Named] | None:
         """None if the items must go one by one, as they must for an error to name one."""
-        if self.convert_rows and isinstance(items, np.ndarray):
+        if self.convert_rows and len(items) and (isinstance(items, np.ndarray) or _alike(items)):
             with suppress(InputError):
-                rows = self.convert_rows(items)
-                self.prepare(Prepared(rows[0]), "", layout)
-                return rows
+                self.prepare(items[0], "", layout)
+                return self.convert_rows(np.asarray(items))
         return None
 
     def prepare_all(
@@ -96,6 +95,12 @@ class Blame:
         if isinstance(error, OSError):
             culprit = error.filename or path_of(self._item) or self._name
             raise InputError(f"{culprit}: cannot be read ({error.strerror or error}).") from None
+
+
+def _alike(items: Sequence[Any]) -> bool:
+    """Whether they are several arrays of one shape and type."""
+    are_arrays = len(items) > 1 and all(isinstance(item, np.ndarray) for item in items)
+    return are_arrays and len({(item.shape, item.dtype) for item in items}) == 1
 
 
 def has_suffix(suffixes: Collection[str], path: Path) -> bool:

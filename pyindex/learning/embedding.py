@@ -12,7 +12,7 @@ from pyindex.learning.folds import subsample
 from pyindex.learning.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
 from pyindex.learning.linalg import coordinates
 from pyindex.learning.settings import Choice
-from pyindex.learning.subspaces import Subspace, lda, on_sphere, widened
+from pyindex.learning.subspaces import CompactSubspace, Subspace, lda, on_sphere, widened
 
 _LONGEST_WHITENED = 400
 _WHITENING_ROWS = 8000
@@ -97,7 +97,7 @@ def _whitening(rows: Floats) -> Floats | None:
 @dataclass(frozen=True)
 class Embedding:
     stages: tuple[Stage, ...]
-    subspace: Subspace | None
+    subspace: Subspace | CompactSubspace | None
 
     @classmethod
     def fit(
@@ -108,6 +108,11 @@ class Embedding:
         points = _joined(evened)
         subspace = fit_subspace(points, labels, choice, fill=True)
         return cls(stages, subspace), (subspace or on_sphere)(points)
+
+    def compacted(self) -> Self:
+        if not isinstance(self.subspace, Subspace):
+            return self
+        return replace(self, subspace=CompactSubspace.of(self.subspace))
 
     def reduce(self, descriptors: Sequence[Floats]) -> list[Floats]:
         return [s.reduce(d) for s, d in zip(self.stages, descriptors, strict=True)]

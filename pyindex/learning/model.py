@@ -53,6 +53,7 @@ class Model:
         few = labels.max() + 1 < FEWEST_IDENTITIES
         fitter = Fitter(described, labels, choice, decoys if few else None)
         embedding, vectors = fitter.fit(np.arange(len(labels)))
+        embedding = embedding.compacted()
         if choice.keep == 1 and not few and len(labels) >= max(_MANY, 2 * choice.dimension):
             unreduced = Unreduced(dict(zip(choice.features, described, strict=True)))
             fitter = replace(fitter, points=unreduced.points(choice.features))

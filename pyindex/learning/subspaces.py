@@ -1,10 +1,13 @@
 """Linear subspace models of labelled points: PCA, LDA and LPP."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, centre_of, codes_of, unit_rows
+from pyindex.arrays import Floats, Ints, centre_of, codes_of, rounded, unit_rows
+from pyindex.kernels import native
 from pyindex.learning.graph import neighbour_graph
 from pyindex.learning.linalg import leading_factor, ridge_solve
 from pyindex.learning.roster import Roster
@@ -24,6 +27,28 @@ class Subspace:
 
     def __call__(self, points: Floats) -> Floats:
         return on_sphere(self.project(points))
+
+
+@dataclass(frozen=True)
+class CompactSubspace:
+    """In 16 bits an entry: a projection is most of a model, and one probe waits for all of it."""
+
+    centre: Floats
+    step: Floats
+    steps: Ints
+
+    @classmethod
+    def of(cls, subspace: Subspace) -> Self:
+        return cls(subspace.centre, *rounded(subspace.projection, np.int16, axis=0))
+
+    def __call__(self, points: Floats) -> Floats:
+        if len(points) != 1:
+            return self._in_floats(points)
+        return on_sphere(native.project(points[0] - self.centre, self.steps) * self.step)
+
+    @cached_property
+    def _in_floats(self) -> Subspace:
+        return Subspace(self.centre, self.steps * self.step)
 
 
 def on_sphere(points: Floats) -> Floats:

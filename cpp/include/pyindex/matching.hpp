@@ -1,4 +1,4 @@
-// Exact scores of a few candidates per probe. All vectors have length 1.
+// From a probe to the exact scores of a few candidates. All vectors have length 1.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,9 @@ struct Looks {
   RowMajor<float> directions;
   Eigen::VectorX<std::int64_t> groups;
 };
+
+/// One point times a matrix of 16-bit numbers, which is read twice as fast as floats would be.
+Eigen::RowVectorXf project(const float *point, Eigen::Map<const RowMajor<std::int16_t>> matrix);
 
 /// Each group's rows added up, or with `largest` their maximum. An empty group's row is zero.
 template <class Scalar>
