@@ -22,9 +22,9 @@ from benchmarks.timing import compare, fastest, once, state
 from pyindex.arrays import best_first, unit_rows
 from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.pictures import PRESETS
-from pyindex.index import matching
 from pyindex.inputs.images import prepare_image
 from pyindex.learning.subspaces import lda, pca
+from pyindex.retrieval.table import Table
 
 SAMPLES, PROBES = int(os.environ.get("PYINDEX_BENCHMARK_SAMPLES", 10**6)), 5000
 
@@ -126,15 +126,16 @@ def faiss_over_samples(gallery, probes):
 
 
 def exhaustive(index, probes, **filters):
-    """The top identities when every sample of every identity is scored."""
+    """The top identities when every prototype, or every sample, is scanned exactly."""
 
-    def best(gallery, some, wanted):
+    def exactly(table, some, count):
         blocks = np.array_split(some, 1 + len(some) // 64)
-        return np.vstack(
-            [best_first(gallery.enrolled.score_all(b, gallery.scoring), wanted) for b in blocks]
-        )
+        live, count = table.live, min(count, len(table.live))
+        vectors = table.vectors[live]
+        rows = np.vstack([live[best_first(block @ vectors.T, count)] for block in blocks])
+        return table.nearest_among(some, rows, count)
 
-    with mock.patch.object(matching, "_candidates", best):
+    with mock.patch.object(Table, "nearest", exactly):
         return index.rank(probes, 1, **filters).identities[:, 0]
 
 
@@ -147,7 +148,7 @@ def against_peers(difficulty):
         compare(
             f"build, {difficulty}", seconds, "LanceDB IVF_RQ", theirs, f"peak {peak}; {settings}"
         )
-        opening, private = in_new_process(serve, place)
+        opening, private = min(in_new_process(serve, place) for _ in range(3))
         state("open and answer once", opening)
         state("private memory while serving", private)
 
@@ -186,7 +187,8 @@ def against_peers(difficulty):
                 f"{np.mean(found[:2000] == exhaustive(index, probes[:2000])):.2%}",
             )
             half = {"among": range(0, SAMPLES // 10, 2)}
-            same = index.rank(few, 1, **half).identities[:, 0] == exhaustive(index, few, **half)
+            some = probes[:1000]  # Half of them are then strangers.
+            same = index.rank(some, 1, **half).identities[:, 0] == exhaustive(index, some, **half)
             state("the same, among half", f"{np.mean(same):.2%}")
             state("search for samples", fastest(lambda: index.search(probes[0]))[0])
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 import pyindex
 from pyindex import Samples
 from pyindex.arrays import unit_rows
-from pyindex.index import matching
+from pyindex.index import candidates
 from pyindex.retrieval import ivf, table
 from pyindex.retrieval.effort import Effort
 
@@ -19,7 +19,7 @@ PEOPLE, SHOTS = 2000, 6
 # The scoring, the looks per identity, how far samples stray, and the rows searched per identity.
 GALLERIES = {
     "means": ("mean", 1, 0.4, (1, 1)),
-    "looks": ("nearest", 2, 0.1, (1.9, 2.5)),
+    "looks": (None, 2, 0.1, (1.9, 2.5)),
     "samples": ("nearest", 1, 0.8, (SHOTS, SHOTS)),
 }
 
@@ -41,11 +41,13 @@ class Crowd:
         stored = index.export(s.key for s in stored)
         vectors, probes = index.embed(s.item for s in stored), index.embed(probes)
         labels = np.array([int(s.identity) for s in stored])
-        if self.scoring == "mean":
-            sums = np.zeros((labels.max() + 1, vectors.shape[1]))
-            np.add.at(sums, labels, vectors)
-            labels = np.unique(labels)
-            vectors = sums[labels] / np.linalg.norm(sums[labels], axis=1, keepdims=True)
+        if self.scoring != "nearest":
+            # Looks are dealt in turn, and every batch of samples has a whole number of rounds.
+            turns = np.array([int(s.key.split("-")[1]) for s in stored]) % self.looks
+            groups, codes = np.unique(labels * self.looks + turns, return_inverse=True)
+            sums = np.zeros((len(groups), vectors.shape[1]))
+            np.add.at(sums, codes, vectors)
+            labels, vectors = groups // self.looks, unit_rows(sums)
         return labels[(probes @ vectors.T).argmax(axis=1)]
 
     def agreement(self, index, people, among=None):
@@ -73,6 +75,7 @@ def test_it_searches_as_few_vectors_as_will_do(large):
     crowd, index = large
     searched = index._replica.current().gallery.searched
     assert crowd.searched[0] <= len(searched.live) / PEOPLE <= crowd.searched[1]
+    assert index.info().model.settings["scoring"] == (crowd.scoring or "looks")
     assert searched.effort.scan.lists < 1 << 30
 
 
@@ -86,12 +89,13 @@ def test_it_agrees_with_brute_force_also_from_the_cache_and_under_a_filter(large
         assert reopened.identify_many(probes) == index.identify_many(probes)
 
 
-def test_search_finds_a_stored_sample_first(large):
+def test_a_stored_sample_is_its_own_best_match(large):
     _, index = large
     for sample in index.export(s.key for s in index.samples()[::500]):
         found = index.search(sample.item, 8)
         assert found[0].sample == sample.key
         assert len({match.sample for match in found}) == 8
+        assert index.identify(sample.item).matches[0].sample == sample.key
 
 
 def test_it_agrees_after_many_adds_and_removals(large):
@@ -109,7 +113,7 @@ def test_identities_with_thousands_of_samples_each_are_all_ranked(tmp_path, monk
     random, labels = np.random.default_rng(0), np.arange(9000) % 3
     vectors = np.eye(8)[labels] + 0.02 * random.normal(size=(len(labels), 8))
     options = {"features": "direction", "shrinkage": np.inf, "scoring": "nearest"}
-    monkeypatch.setattr(matching, "ALL_SCORED", 0)
+    monkeypatch.setattr(candidates, "ALL_SCORED", 0)
     with pyindex.build(
         Samples(vectors, labels), tmp_path / "i.db", kind="vector", **options
     ) as index:

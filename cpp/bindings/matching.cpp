@@ -55,11 +55,14 @@ void bind_matching(py::module_ &module) {
     require(0 <= count && count <= candidates.shape(1), "too few candidates");
     auto nearest =
         without_gil(nearest_rows, table(probes), table(vectors), table(candidates), count, threads);
-    return std::tuple(std::move(nearest.cosines), std::move(nearest.rows));
+    return std::tuple(std::move(nearest.cosines), std::move(nearest.ids));
   });
-  module.def("first_distinct", [](const Ids &labels, Index count) {
-    require(count >= 0, "expected a count");
-    return first_distinct(table(labels), count);
+  module.def("first_distinct", [](const Ids &labels, const Array<double> &cosines, Index count) {
+    require(count >= 0 && table(labels).rows() == table(cosines).rows() &&
+                labels.size() == cosines.size(),
+            "shapes differ");
+    auto distinct = first_distinct(table(labels), table(cosines), count);
+    return std::tuple(std::move(distinct.ids), std::move(distinct.cosines));
   });
   // Checking every member would cost more than the scoring: `Roster` builds them, and is trusted.
   module.def("score_groups", [](const Array<float> &probes, const Array<float> &vectors,

@@ -89,34 +89,36 @@ Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index 
                      int threads) {
   const Index cols = candidates.cols();
   Nearest nearest{{probes.rows(), count}, {probes.rows(), count}};
-  parallel_for(
-      probes.rows(), grain_for(8 * cols * vectors.cols()), threads, [&](Index begin, Index end) {
-        std::vector<std::pair<double, Index>> ranked(
-            cols); // Of equal rows, the oldest comes first.
-        for (Index i = begin; i < end; ++i) {
-          for (Index c = 0; c < cols; ++c) {
-            if (c + ahead < cols && candidates(i, c + ahead) >= 0)
-              prefetch(vectors, candidates(i, c + ahead));
-            const Index row = candidates(i, c);
-            ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
-          }
-          std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
-          for (Index c = 0; c < count; ++c)
-            nearest.cosines(i, c) = -ranked[c].first, nearest.rows(i, c) = ranked[c].second;
-        }
-      });
+  parallel_for(probes.rows(), grain_for(8 * cols * vectors.cols()), threads,
+               [&](Index begin, Index end) {
+                 std::vector<std::pair<double, Index>> ranked(
+                     cols); // Of equal rows, the oldest comes first.
+                 for (Index i = begin; i < end; ++i) {
+                   for (Index c = 0; c < cols; ++c) {
+                     if (c + ahead < cols && candidates(i, c + ahead) >= 0)
+                       prefetch(vectors, candidates(i, c + ahead));
+                     const Index row = candidates(i, c);
+                     ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
+                   }
+                   std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
+                   for (Index c = 0; c < count; ++c)
+                     nearest.cosines(i, c) = -ranked[c].first, nearest.ids(i, c) = ranked[c].second;
+                 }
+               });
   return nearest;
 }
 
-RowMajor<std::int64_t> first_distinct(Indices labels, Index count) {
-  RowMajor<std::int64_t> distinct = RowMajor<std::int64_t>::Constant(labels.rows(), count, -1);
+Nearest first_distinct(Indices labels, Eigen::Map<const Matrix> cosines, Index count) {
+  Nearest distinct{Matrix::Constant(labels.rows(), count, nothing),
+                   RowMajor<std::int64_t>::Constant(labels.rows(), count, -1)};
   std::vector<std::int64_t> seen; // In order.
   for (Index i = 0; i < labels.rows(); ++i) {
     seen.clear();
     for (Index c = 0; c < labels.cols() && std::ssize(seen) < count; ++c) {
       const auto place = std::lower_bound(seen.begin(), seen.end(), labels(i, c));
       if (place == seen.end() || *place != labels(i, c)) {
-        distinct(i, std::ssize(seen)) = labels(i, c);
+        distinct.ids(i, std::ssize(seen)) = labels(i, c);
+        distinct.cosines(i, std::ssize(seen)) = cosines(i, c);
         seen.insert(place, labels(i, c));
       }
     }

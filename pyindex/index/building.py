@@ -1,5 +1,6 @@
 """Making a new index."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,12 +19,14 @@ from pyindex.store.location import Location
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import State, Transaction
 
+_RARER = 20
+
 
 def build(
     intake: Intake | None, destination: Location, options: Options, overwrite: bool, work: Work
 ) -> None:
     """An interrupted build of a corpus goes on from the files that it had read and indexed."""
-    with staging.staged(destination, overwrite) as scratch:
+    with staging.staged(destination, overwrite) as scratch, _rare_full_collections():
         if not (intake and _resumes(scratch, intake, options)):
             staging.clear(scratch)
             scratch.initialise(State(options.to_json()))
@@ -70,3 +73,15 @@ def _enrolling(
         enrolment.finish()
         if txn.changed_samples:  # An interrupted run's model is then of another corpus.
             models.activate(txn, None)
+
+
+@contextmanager
+def _rare_full_collections() -> Iterator[None]:
+    """Each batch's rows live just long enough to set one off, which took an eighth of a build."""
+    young, middle, full = gc.get_threshold()
+    gc.set_threshold(young, middle, full * _RARER)
+    try:
+        yield
+    finally:  # Read again, so that builds on several threads may end in any order.
+        young, middle, full = gc.get_threshold()
+        gc.set_threshold(young, middle, full // _RARER)

@@ -71,6 +71,11 @@ class Gallery:
         return self.fitted.model.choice.scoring
 
     @property
+    def by_looks(self) -> bool:
+        """Whether the nearest look orders the identities, though the nearest sample scores them."""
+        return self.scoring == "nearest" and self.prototypes is not None
+
+    @property
     def identities(self) -> Ints:
         return self.enrolled.roster.present
 
@@ -89,13 +94,13 @@ class Gallery:
             or len(self.keys.later) > max(5000, len(self.keys.edges) // 4)
         )
 
-    def indexed(self) -> Self:
+    def indexed(self, may_use_looks: bool) -> Self:
         """With the prototypes and the approximate index that its scoring and its size call for."""
         samples, roster, prototypes = self.samples, self.enrolled.roster, None
         if self.scoring == "mean":
             prototypes = Prototypes.of(samples.vectors, roster)
-        elif samples.is_large:
-            prototypes = Prototypes.leading_to(samples, roster)
+        elif samples.is_large and may_use_looks:
+            prototypes = Prototypes.looks(samples, roster)
         gallery = replace(self, prototypes=prototypes)
         if not gallery.searched.is_large:
             return gallery

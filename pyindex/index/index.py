@@ -130,9 +130,7 @@ class Index(Queries):
     def info(self) -> Info:
         """Sizes, settings, the accuracy to expect, and what needs attention."""
         with self._replica.reading() as (txn, snapshot):
-            gallery, rate = snapshot.gallery, snapshot.options.false_accept_rate
-            bar = gallery.threshold(rate) if gallery else None
-            return summary.summarise(txn, gallery.fitted if gallery else None, bar)
+            return summary.summarise(txn, snapshot.gallery)
 
     def add(
         self,

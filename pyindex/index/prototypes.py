@@ -1,7 +1,7 @@
 """A few vectors per identity, among which candidates are found faster than among all samples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,10 +11,9 @@ from pyindex.kernels import native
 from pyindex.learning.roster import Roster
 from pyindex.retrieval.table import RETIRED, Table
 
-CANDIDATES = 5  # At least this many identities found by their looks are scored by their samples.
-_MEASURED = 100
+_STRANGERS = 100
 _TRIED = 1000
-_MOST_MISSED = 0.002
+_MOST_LOST = 0.002
 _MOST_LOOKS = 0.6  # Per sample. More would save too little.
 
 
@@ -32,48 +31,42 @@ class Prototypes:
         return cls(Table(*looks), closeness)
 
     @classmethod
-    def leading_to(cls, samples: Table, roster: Roster) -> Self | None:
-        """Looks that lead a probe to its nearest sample's identity, or None if none will do.
+    def looks(cls, samples: Table, roster: Roster) -> Self | None:
+        """Or None, where they would be too many, or name fewer than the nearest sample does.
 
         A look holds samples that are closer to it than another identity's usually come.
         """
         rows = samples.some(_TRIED)
-        owners = np.unique(samples.labels[rows[:_MEASURED]])
+        owners = np.unique(samples.labels[rows[:_STRANGERS]])
         if 2 * len(owners) > len(roster.present):
             return None
-        strangers, theirs = samples.vectors[rows[:_MEASURED]], roster.only(owners)
+        strangers, theirs = samples.vectors[rows[:_STRANGERS]], roster.only(owners)
         nearest = samples.vectors[samples.without(theirs.members).closest(strangers)]
         closeness = float(np.median(np.vecdot(strangers, nearest)))
         their_looks = cls.of(samples.vectors, theirs, closeness).table
         if len(their_looks.labels) > _MOST_LOOKS * len(theirs.members):
             return None
 
-        looks = cls.of(samples.vectors, roster, closeness)
-        return looks if looks._missed(samples, rows) <= _MOST_MISSED * len(rows) else None
-
-    def _missed(self, samples: Table, rows: Ints) -> int:
-        """How many of these rows, held out, are not led to their nearest sample's identity."""
-        rest, probes = samples.without(rows), samples.vectors[rows]
-        looks = self.updated(rest.vectors, Roster.of(rest.labels), samples.labels[rows]).table
-        wanted = rest.labels[rest.closest(probes)]
-        astray = looks.labels[looks.closest(probes)] != wanted
-        found = looks.labels[looks.nearest(probes[astray], CANDIDATES)[1]]
-        return int((found != wanted[astray, None]).all(axis=1).sum())
+        looks, rest = cls.of(samples.vectors, roster, closeness), samples.without(rows)
+        probes, truth = samples.vectors[rows], samples.labels[rows]
+        trial = looks.updated(rest.vectors, Roster.of(rest.labels), truth).table
+        ours, plain = (np.mean(t.labels[t.closest(probes)] == truth) for t in (trial, rest))
+        return looks if ours >= plain - _MOST_LOST else None
 
     def updated(self, vectors: Floats, roster: Roster, changed: Ints) -> Self:
         """With the looks of the `changed` identities found anew."""
         left = roster.present_among(changed)
         fresh = self.of(vectors, roster.only(left), self.closeness).table
         kept = self.table.without(np.flatnonzero(np.isin(self.table.labels, changed)))
-        return type(self)(kept.appended(fresh.vectors, left[fresh.labels]), self.closeness)
+        return replace(self, table=kept.appended(fresh.vectors, left[fresh.labels]))
 
     def restricted(self, vectors: Floats, roster: Roster, before: Roster) -> Self:
         """To a roster with only some of the rows that it had `before`."""
         left, labels = roster.present, self.table.labels
         if (roster.counts[left] != before.counts[left]).any():
-            return self.of(vectors, roster, self.closeness)
-        table = self.table.filtered(np.where(np.isin(labels, left), labels, RETIRED))
-        return type(self)(table, self.closeness)
+            return replace(self, table=self.of(vectors, roster, self.closeness).table)
+        labels = np.where(np.isin(labels, left), labels, RETIRED)
+        return replace(self, table=self.table.filtered(labels))
 
     def to_arrays(self) -> Named:
         return self.table.to_arrays() | {"closeness": np.array([self.closeness])}

@@ -84,10 +84,10 @@ class Replica:
         self._discard_if_possible()
         if fitted is None:
             return None
-        gallery = Gallery.load(txn, fitted).indexed()
+        gallery = _loaded(txn, fitted)
         if len(gallery.sample_ids) >= SMALLEST_CACHED and self._save(gallery, txn.state.stamp):
             del gallery  # Go on from the file's pages, which processes share.
-            gallery = self._from_cache(txn, fitted) or Gallery.load(txn, fitted).indexed()
+            gallery = self._from_cache(txn, fitted) or _loaded(txn, fitted)
         return gallery
 
     def _advance(self, txn: Transaction, gallery: Gallery, since: Stamp) -> Gallery | None:
@@ -124,6 +124,11 @@ def discard_cache(location: Location) -> None:
         cache.discard(location.companion(_SUFFIX))
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
+
+
+def _loaded(txn: Transaction, fitted: Fitted) -> Gallery:
+    by_hand = Options.from_json(txn.state.options).settings.scoring
+    return Gallery.load(txn, fitted).indexed(may_use_looks=not by_hand)
 
 
 def _capacity(array: str, rows: int) -> int:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from pyindex.index import refitting
 from pyindex.index.fitted import Fitted
+from pyindex.index.gallery import Gallery
 from pyindex.index.options import Options
 from pyindex.index.results import Info, ModelInfo, NodeInfo
 from pyindex.learning.model import FEWEST_IDENTITIES
@@ -13,9 +14,9 @@ from pyindex.store.transaction import State, Transaction
 _POOR = 0.8
 
 
-def summarise(txn: Transaction, fitted: Fitted | None, threshold: float | None) -> Info:
+def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
     state, options = txn.state, Options.from_json(txn.state.options)
-    model = _model_info(fitted, options, threshold) if fitted and threshold is not None else None
+    model = _model_info(gallery, options) if gallery else None
     return Info(
         txn.name,
         options.kind,
@@ -27,7 +28,7 @@ def summarise(txn: Transaction, fitted: Fitted | None, threshold: float | None) 
         refitting.is_due(state),
         {name: value for name, value in asdict(options.settings).items() if value is not None},
         model,
-        _notes(state, model, fitted) if model and fitted else [],
+        _notes(state, model, gallery.fitted) if model and gallery else [],
     )
 
 
@@ -38,7 +39,8 @@ def refit_note(state: State) -> str:
     )
 
 
-def _model_info(fitted: Fitted, options: Options, threshold: float) -> ModelInfo:
+def _model_info(gallery: Gallery, options: Options) -> ModelInfo:
+    fitted = gallery.fitted
     model, calibration = fitted.model, fitted.calibration
     used = set(model.mht.best_nodes.tolist())
     return ModelInfo(
@@ -51,13 +53,14 @@ def _model_info(fitted: Fitted, options: Options, threshold: float) -> ModelInfo
             "colour": any(feature.uses_colour for feature in fitted.features),
             "shrinkage": None if model.choice.leaves_alone else model.choice.shrinkage,
             "dimension": model.width,
+            "scoring": "looks" if gallery.by_looks else gallery.scoring,
             "height": model.mht.tree.height,
         },
         model.mht.accuracy,
         model.mht.nodes[-1].tested,
         calibration.strangers > 0,
         calibration.strangers,
-        threshold,
+        gallery.threshold(options.false_accept_rate),
         calibration.interval(options.false_accept_rate),
         [
             NodeInfo(node.parent, node.leaves, node.sample_count, node.accuracy, position in used)

@@ -14,7 +14,7 @@ _DEEPEST = 512
 _COVERED = 0.997  # Of the trial's probes, by each limit on a search.
 _RIVALS = 5
 _MOST_UNSURE = 0.3
-_EVERY_LIST, _NO_SCAN = Scan(1 << 30, 128), Scan(0, 0)
+_EVERY_LIST, _NO_SCAN = Scan(1 << 30, 256), Scan(0, 0)
 
 Search: TypeAlias = Callable[[Floats, int, Scan], tuple[Floats, Ints]]
 """Gives the cosines and rows of some probes' nearest, as far as one scan finds them."""

@@ -23,7 +23,7 @@ struct GroupScores {
 
 struct Nearest {
   RowMajor<double> cosines;
-  RowMajor<std::int64_t> rows;
+  RowMajor<std::int64_t> ids;
 };
 
 /// The direction of each look's mean, and the group that it belongs to.
@@ -47,8 +47,8 @@ Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness);
 /// The `count` nearest of each probe's candidate rows, best first.
 Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index count, int threads);
 
-/// The first `count` distinct labels of each row, and then -1.
-RowMajor<std::int64_t> first_distinct(Indices labels, Index count);
+/// The first `count` distinct labels of each row with their cosines, and then -1.
+Nearest first_distinct(Indices labels, Eigen::Map<const Matrix> cosines, Index count);
 
 /// The sum and the largest of the cosines between each probe and each of its candidate groups.
 GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices candidates,

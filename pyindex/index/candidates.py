@@ -1,0 +1,60 @@
+"""The identities worth scoring for a probe, from FAISS's nearest prototypes or samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints, best_first, pick
+from pyindex.index.gallery import Gallery
+from pyindex.kernels import native
+from pyindex.retrieval.table import Table
+
+ALL_SCORED = 250_000  # Numbers. So few are all scored sooner than FAISS is asked.
+_MOST_FETCHED = 1024
+_FEWEST_BY_LOOKS = 5  # So that a near copy of a sample is found though its look is not nearest.
+
+
+class Candidates(NamedTuple):
+    """A row per probe. Its labels are distinct, but for any -1."""
+
+    labels: Ints
+    cosines: Floats | None = None
+    """To the vectors that they were found by."""
+
+
+def find(gallery: Gallery, probes: Floats, wanted: int) -> Candidates:
+    """At least `wanted` identities per probe."""
+    if gallery.by_looks and wanted:
+        wanted = min(max(wanted, _FEWEST_BY_LOOKS), len(gallery.identities))
+        return _nearest_distinct(gallery, probes, wanted, wanted + 2)
+    if gallery.samples.vectors.size <= ALL_SCORED or not wanted:
+        return Candidates(gallery.identities[None].repeat(len(probes), axis=0))
+    if gallery.scoring == "nearest":
+        return _nearest_distinct(gallery, probes, wanted, 2 * wanted + 2)
+    labels = _near(gallery.searched, probes, wanted)[0]
+    if gallery.samples.is_large:
+        return Candidates(labels)
+    near_copies = _near(gallery.samples, probes, 2 * wanted + 2)[0]  # May be far from their means.
+    both = np.hstack([labels, near_copies])
+    return Candidates(native.first_distinct(both, np.zeros(both.shape), 2 * wanted)[0])
+
+
+def _nearest_distinct(gallery: Gallery, probes: Floats, wanted: int, count: int) -> Candidates:
+    """Fetch `count` rows, and more for a probe whose rows belong to too few identities."""
+    labels, cosines = native.first_distinct(*_near(gallery.searched, probes, count), wanted)
+    while len(short := np.flatnonzero(labels[:, -1] < 0)):
+        if (count := 4 * count) <= _MOST_FETCHED:
+            found = _near(gallery.searched, probes[short], count)
+            labels[short], cosines[short] = native.first_distinct(*found, wanted)
+            continue
+        everyone = gallery.identities[None]
+        for row in short:
+            scores = gallery.enrolled.score(probes[[row]], everyone, "nearest")[0]
+            best = best_first(scores, wanted)
+            labels[row], cosines[row] = pick(everyone, best), pick(scores, best)
+    return Candidates(labels, cosines)
+
+
+def _near(table: Table, probes: Floats, count: int) -> tuple[Ints, Floats]:
+    cosines, rows = table.nearest(probes, count)
+    return table.labels[rows], cosines
