@@ -4,7 +4,7 @@ import os
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Self
 
 import sqlalchemy as sa
@@ -14,12 +14,13 @@ from pyindex.store import engines, migrate, schema
 from pyindex.store.location import Location
 from pyindex.store.transaction import State, Transaction
 
-_engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
+_READ_TOKEN = f"SELECT token FROM {schema.state.name}"
+_databases: weakref.WeakSet["Database"] = weakref.WeakSet()
 
 
 def _drop_connections(close: bool) -> None:
-    for engine in list(_engines):
-        engine.dispose(close=close)
+    for database in list(_databases):
+        database._drop_connections(close)
 
 
 # A child that inherits an open SQLite connection believes that it holds the parent's locks.
@@ -34,7 +35,9 @@ class Database:
         self.location, self.name = location, location.name
         self._engine = engines.make_engine(location)
         self._closed = False
-        _engines.add(self._engine)
+        self._watches = location.path is not None and not engines.is_frozen(location.path)
+        self._watchers: list[sa.PoolProxiedConnection] = []
+        _databases.add(self)
 
     @classmethod
     def open(cls, location: Location) -> Self:
@@ -85,9 +88,22 @@ class Database:
             connection.exec_driver_sql("COMMIT")
 
     def token(self) -> int | None:
-        """The last commit's token. Every query asks, so this goes straight to the driver."""
-        row = self._ask(f"SELECT token FROM {schema.state.name}")
-        return int(row[0]) if row else None
+        """The last commit's token.
+
+        Every query asks, and the pool takes longer than SQLite does. So idle connections to a file
+        are kept out of it.
+        """
+        if not self._watches:
+            return next(map(int, self._ask(_READ_TOKEN) or ()), None)
+        with self._explained():
+            try:
+                connection = self._watchers.pop()
+            except IndexError:
+                connection = self._engine.raw_connection()
+            try:
+                return next(map(int, _first_row(connection, _READ_TOKEN) or ()), None)
+            finally:
+                self._watchers.append(connection)
 
     def pragma(self, statement: str) -> tuple[int | str, ...] | None:
         """Run a SQLite PRAGMA outside any transaction. PostgreSQL looks after its own files."""
@@ -108,14 +124,18 @@ class Database:
 
     def close(self) -> None:
         self._closed = True
-        self._engine.dispose()
+        self._drop_connections(close=True)
+
+    def _drop_connections(self, close: bool) -> None:
+        with suppress(IndexError):
+            while connection := self._watchers.pop():
+                if close:
+                    connection.close()
+        self._engine.dispose(close=close)
 
     def _ask(self, statement: str) -> tuple[int | str, ...] | None:
         with self._explained(), closing(self._engine.raw_connection()) as connection:
-            cursor = connection.cursor()
-            cursor.execute(statement)
-            rows = cursor.fetchall()
-        return tuple(rows[0]) if rows else None
+            return _first_row(connection, statement)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -127,3 +147,11 @@ class Database:
             raise engines.explain(error.orig or error, self.location) from None
         except self._engine.dialect.loaded_dbapi.Error as error:
             raise engines.explain(error, self.location) from None
+
+
+def _first_row(
+    connection: sa.PoolProxiedConnection, statement: str
+) -> tuple[int | str, ...] | None:
+    cursor = connection.cursor()
+    cursor.execute(statement)
+    return next(map(tuple, cursor.fetchall()), None)
