@@ -10,6 +10,8 @@ import pyindex
 from pyindex import Samples
 from pyindex.arrays import unit_rows
 from pyindex.index import candidates
+from pyindex.index.prototypes import Prototypes
+from pyindex.learning.roster import Roster
 from pyindex.retrieval import ivf, table
 from pyindex.retrieval.effort import Effort
 
@@ -134,3 +136,15 @@ def test_probes_that_a_glance_leaves_in_doubt_get_the_long_scan():
 
     assert found(Effort(glance)) < 0.7
     assert found(Effort(long, glance, lead=0.3)) >= 0.99
+
+
+def test_looks_are_not_used_where_the_nearest_sample_knows_better():
+    """Each identity's samples lie at two ends of a line, and pairs of lines cross midway."""
+    random = np.random.default_rng(0)
+    centres = unit_rows(random.normal(size=(1000, 1, 32))).repeat(2, axis=1).reshape(-1, 1, 32)
+    strides = 0.03 * random.normal(size=(2000, 1, 32))
+    vectors = centres + strides * np.tile([1, -1], 3)[:, None]
+    vectors = unit_rows(vectors + 1e-3 * random.normal(size=vectors.shape)).astype(np.float32)
+    samples = table.Table(vectors.reshape(-1, 32), np.arange(12_000) // 6)
+    means = Prototypes.of(samples.vectors, Roster.of(samples.labels))
+    assert not means._name_as_well(samples, samples.some(1000))

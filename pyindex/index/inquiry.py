@@ -21,7 +21,7 @@ from pyindex.store.database import Database
 
 R = TypeVar("R")
 
-_PROBES_AT_ONCE = 512
+_PROBES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,10 @@ def _read(
     options: Options, items: Iterable[Any], use: Callable[[Sequence[Named]], R]
 ) -> Iterator[R]:
     """What `use` makes of each batch of prepared probes."""
-    kind, layout = options.handling, options.layout
-    return Work().map(
-        lambda batch: use(kind.reader.prepare_all(batch[1], "probe", batch[0], layout)),
-        numbered_batches(several(items, "items"), min(kind.batch, _PROBES_AT_ONCE)),
-    )
+    kind, work, size = options.handling, Work(), min(options.handling.batch, _PROBES_AT_ONCE)
+
+    def prepare(batch: tuple[int, Sequence[Any]]) -> Sequence[Named]:
+        return kind.reader.prepare_all(batch[1], "probe", batch[0], options.layout)
+
+    batches = numbered_batches(several(items, "items"), size, first=size // 8)
+    return work.map(use, work.map_if_slow(prepare, batches))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, Named
+from pyindex.arrays import Bools, Floats, Ints, Named
 from pyindex.kernels import native
 from pyindex.learning.roster import Roster
 from pyindex.retrieval.table import RETIRED, Table
@@ -47,11 +47,24 @@ class Prototypes:
         if len(their_looks.labels) > _MOST_LOOKS * len(theirs.members):
             return None
 
-        looks, rest = cls.of(samples.vectors, roster, closeness), samples.without(rows)
-        probes, truth = samples.vectors[rows], samples.labels[rows]
-        trial = looks.updated(rest.vectors, Roster.of(rest.labels), truth).table
-        ours, plain = (np.mean(t.labels[t.closest(probes)] == truth) for t in (trial, rest))
-        return looks if ours >= plain - _MOST_LOST else None
+        looks = cls.of(samples.vectors, roster, closeness)
+        return looks if looks._name_as_well(samples, rows) else None
+
+    def _name_as_well(self, samples: Table, rows: Ints) -> bool:
+        """As the nearest sample does, when these rows are held out."""
+        rest, truth = samples.without(rows), samples.labels[rows]
+        looks = self.updated(rest.vectors, Roster.of(rest.labels), truth).table
+
+        def named(table: Table, some: Ints) -> Bools:
+            right: Bools = (
+                table.labels[table.closest(samples.vectors[some])] == samples.labels[some]
+            )
+            return right
+
+        ours = named(looks, rows)
+        losses = named(rest, rows[~ours]).sum() - _MOST_LOST * len(rows)
+        # Counting the wins takes a far longer scan.
+        return bool(losses <= 0 or losses <= (~named(rest, rows[ours])).sum())
 
     def updated(self, vectors: Floats, roster: Roster, changed: Ints) -> Self:
         """With the looks of the `changed` identities found anew."""

@@ -1,4 +1,4 @@
-"""Exact nearest rows and k-means by NumPy's BLAS, which is up to ten times as fast as FAISS's."""
+"""Exact nearest rows and k-means by NumPy's BLAS, which is several times as fast as FAISS's."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _ROUNDS = 10
 def closest(probes: Floats, vectors: Floats, hidden: Bools | None = None) -> Ints:
     """For each unit probe, the row of the nearest unit vector that is not `hidden`."""
     rows, best = np.zeros(len(probes), np.int64), np.full(len(probes), -np.inf, np.float32)
-    step = max(1, _COSINES_AT_ONCE // max(1, len(probes)))
+    step = 1 + _COSINES_AT_ONCE // max(1, len(probes))
     for first in range(0, len(vectors), step):
         cosines = probes @ vectors[first : first + step].T
         if hidden is not None:
