@@ -9,7 +9,7 @@
 namespace pyindex {
 namespace {
 
-// Single precision is twice as fast, and rounds an eigenvalue by a thousandth of this ridge.
+// Single precision is twice as fast, and rounds an eigenvalue by far less than this ridge.
 constexpr double smallest_single_ridge = 1e-3;
 
 /// Takes the logs of regions' Gaussians, a register's worth at a time, and writes them in turn.

@@ -1,4 +1,4 @@
-// Cuppen's divide and conquer, with Gu and Eisenstat's orthogonal eigenvectors (SIMAX 16, 1995).
+// Cuppen's divide and conquer, with Gu and Eisenstat's orthogonal eigenvectors.
 #include "large_eigensolver.hpp"
 
 #include <Eigen/Eigenvalues>

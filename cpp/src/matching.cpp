@@ -89,22 +89,21 @@ Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index 
                      int threads) {
   const Index cols = candidates.cols();
   Nearest nearest{{probes.rows(), count}, {probes.rows(), count}};
-  parallel_for(probes.rows(), grain_for(8 * cols * vectors.cols()), threads,
-               [&](Index begin, Index end) {
-                 std::vector<std::pair<double, Index>> ranked(
-                     cols); // Of equal rows, the oldest comes first.
-                 for (Index i = begin; i < end; ++i) {
-                   for (Index c = 0; c < cols; ++c) {
-                     if (c + ahead < cols && candidates(i, c + ahead) >= 0)
-                       prefetch(vectors, candidates(i, c + ahead));
-                     const Index row = candidates(i, c);
-                     ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
-                   }
-                   std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
-                   for (Index c = 0; c < count; ++c)
-                     nearest.cosines(i, c) = -ranked[c].first, nearest.ids(i, c) = ranked[c].second;
-                 }
-               });
+  const Index grain = grain_for(8 * cols * vectors.cols());
+  parallel_for(probes.rows(), grain, threads, [&](Index begin, Index end) {
+    std::vector<std::pair<double, Index>> ranked(cols); // Of equal rows, the oldest comes first.
+    for (Index i = begin; i < end; ++i) {
+      for (Index c = 0; c < cols; ++c) {
+        if (c + ahead < cols && candidates(i, c + ahead) >= 0)
+          prefetch(vectors, candidates(i, c + ahead));
+        const Index row = candidates(i, c);
+        ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
+      }
+      std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
+      for (Index c = 0; c < count; ++c)
+        nearest.cosines(i, c) = -ranked[c].first, nearest.ids(i, c) = ranked[c].second;
+    }
+  });
   return nearest;
 }
 

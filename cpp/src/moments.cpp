@@ -70,13 +70,12 @@ void CellMoments::add_tiles(Index i, Index rows, Index left, Index first_cell) {
         for (Index u = 0; u < Height; ++u)
           tile[v * tile_rows + u] += z[i + u] * z[j + v];
     Floats run{};
-    transpose_registers<float>([&](Index k) { return tile[k]; },
-                               [&](Index x, Floats column) {
-                                 run += column;
-                                 if (x + 1 == float_lanes || cell_of[x + 1] != cell_of[x])
-                                   add_to(&sums_(first_cell + cell_of[x], position(i, j)),
-                                          std::exchange(run, Floats{}));
-                               });
+    const auto join_cell = [&](Index x, Floats column) {
+      run += column;
+      if (x + 1 == float_lanes || cell_of[x + 1] != cell_of[x])
+        add_to(&sums_(first_cell + cell_of[x], position(i, j)), std::exchange(run, Floats{}));
+    };
+    transpose_registers<float>([&](Index k) { return tile[k]; }, join_cell);
   }
 }
 

@@ -77,7 +77,7 @@ def _enrolling(
 
 @contextmanager
 def _rare_full_collections() -> Iterator[None]:
-    """Each batch's rows live just long enough to set one off, which took an eighth of a build."""
+    """Each batch's rows live just long enough to set one off, at an eighth of a build's time."""
     young, middle, full = gc.get_threshold()
     gc.set_threshold(young, middle, full * _RARER)
     try:

@@ -29,7 +29,7 @@ _log = logging.getLogger("pyindex")
 _PREAMBLE = struct.Struct("<QQ")
 _HEADER_ROOM = 1 << 16
 _PIECE = 1 << 24
-_FORMAT = ["pyindex cache 6", faiss.__version__]
+_FORMAT = ["pyindex cache 2", faiss.__version__]
 
 
 def save(

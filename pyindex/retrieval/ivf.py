@@ -30,7 +30,7 @@ class Ivf:
 
     index: Any
     centres: Floats
-    """Of the lists. We choose the lists to scan, since FAISS took longer for that than to scan."""
+    """Of the lists. We choose the lists to scan, since FAISS is slower at that than at scanning."""
 
     @classmethod
     def coarse_to_fine(cls, vectors: Floats) -> Iterator[Self]:
