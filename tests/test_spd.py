@@ -77,6 +77,16 @@ def test_exp_of_a_large_matrix_with_clustered_eigenvalues_agrees_with_scipy(seed
     np.testing.assert_allclose(spd.expm(matrix), expected, atol=1e-12 * expected.max())
 
 
+@pytest.mark.parametrize("corner", [0, 1])
+def test_entries_whose_squares_underflow_do_no_harm(corner):
+    rng = np.random.default_rng(1)
+    for _ in range(300):
+        beside = 10.0 ** -rng.uniform(0, 300, 69)
+        matrix = np.diag(beside, 1) + np.diag(beside, -1)
+        matrix[0, 0] = corner * beside.max()
+        np.testing.assert_allclose(spd.expm(matrix), peer_expm(matrix), rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize(("count", "size"), [(9, 6), (9, 24), (1, 40)])
 def test_channels_in_very_different_units_keep_their_small_eigenvalues(count, size):
     rng = np.random.default_rng(0)

@@ -18,6 +18,11 @@ constexpr double epsilon = std::numeric_limits<double>::epsilon();
 constexpr Index largest_leaf = 16;
 constexpr int max_steps = 400; // Four or five are usual.
 
+// Eigen's QR iteration goes wrong where the square of an entry underflows.
+MatrixXd without_below(double smallest, const MatrixXd &entries) {
+  return (entries.array().abs() < smallest).select(0, entries);
+}
+
 /// A root of the secular equation, as a step from the nearer pole so that no digit is lost.
 struct Root {
   double pole, step;
@@ -142,14 +147,17 @@ Eigensystem solve_large(const MatrixXd &matrix) {
   const VectorXd diagonal = reduced.diagonal(), beside = reduced.subDiagonal();
   const double norm =
       diagonal.lpNorm<Eigen::Infinity>() + beside.lpNorm<Eigen::Infinity>() + 1e-300;
-  Eigensystem system = solve_tridiagonal(diagonal / norm, beside / norm);
+  Eigensystem system =
+      solve_tridiagonal(diagonal / norm, without_below(epsilon * epsilon, beside / norm));
   system.values *= norm;
   system.vectors.applyOnTheLeft(reduced.matrixQ());
   return system;
 }
 
 Eigensystem solve_graded(const MatrixXd &matrix) {
-  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(matrix);
+  MatrixXd safe = without_below(1e-100, matrix);
+  safe.diagonal() = matrix.diagonal();
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(safe);
   return {solver.eigenvalues(), solver.eigenvectors()};
 }
 
