@@ -18,19 +18,19 @@ class Candidates(NamedTuple):
     """A row per probe. Its labels are distinct, but for any -1."""
 
     labels: Ints
-    cosines: Floats | None = None
-    """To the vectors that they were found by."""
+    to_looks: Floats | None = None
+    """The cosine to each one's nearest look, where the gallery goes by looks."""
 
 
 def find(gallery: Gallery, probes: Floats, wanted: int) -> Candidates:
     """At least `wanted` identities per probe."""
     if gallery.by_looks and wanted:
         wanted = min(max(wanted, _FEWEST_BY_LOOKS), len(gallery.identities))
-        return _nearest_distinct(gallery, probes, wanted, wanted + 2)
+        return Candidates(*_nearest_distinct(gallery, probes, wanted, wanted + 2))
     if gallery.samples.vectors.size <= ALL_SCORED or not wanted:
         return Candidates(gallery.identities[None].repeat(len(probes), axis=0))
     if gallery.scoring == "nearest":
-        return _nearest_distinct(gallery, probes, wanted, 2 * wanted + 2)
+        return Candidates(_nearest_distinct(gallery, probes, wanted, 2 * wanted + 2)[0])
     labels = _near(gallery.searched, probes, wanted)[0]
     if gallery.samples.is_large:
         return Candidates(labels)
@@ -39,7 +39,9 @@ def find(gallery: Gallery, probes: Floats, wanted: int) -> Candidates:
     return Candidates(native.first_distinct(both, np.zeros(both.shape), 2 * wanted)[0])
 
 
-def _nearest_distinct(gallery: Gallery, probes: Floats, wanted: int, count: int) -> Candidates:
+def _nearest_distinct(
+    gallery: Gallery, probes: Floats, wanted: int, count: int
+) -> tuple[Ints, Floats]:
     """Fetch `count` rows, and more for a probe whose rows belong to too few identities."""
     labels, cosines = native.first_distinct(*_near(gallery.searched, probes, count), wanted)
     while len(short := np.flatnonzero(labels[:, -1] < 0)):
@@ -52,7 +54,7 @@ def _nearest_distinct(gallery: Gallery, probes: Floats, wanted: int, count: int)
             scores = gallery.enrolled.score(probes[[row]], everyone, "nearest")[0]
             best = best_first(scores, wanted)
             labels[row], cosines[row] = pick(everyone, best), pick(scores, best)
-    return Candidates(labels, cosines)
+    return labels, cosines
 
 
 def _near(table: Table, probes: Floats, count: int) -> tuple[Ints, Floats]:

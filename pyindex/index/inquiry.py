@@ -124,5 +124,5 @@ def _read(
     def prepare(batch: tuple[int, Sequence[Any]]) -> Sequence[Named]:
         return kind.reader.prepare_all(batch[1], "probe", batch[0], options.layout)
 
-    batches = numbered_batches(several(items, "items"), size, first=size // 8)
+    batches = numbered_batches(several(items, "items"), size)
     return work.map(use, work.map_if_slow(prepare, batches))

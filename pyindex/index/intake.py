@@ -58,8 +58,8 @@ class Intake:
             hashes = [known.get(normalised(s.key or "")) for s in batch] if known else []
             return Task(first, batch, hashes or [None] * len(batch))
 
-        done, size = 0, self.kind.batch
-        tasks = starmap(task, numbered_batches(self.samples, size, first=size // 8))
+        done = 0
+        tasks = starmap(task, numbered_batches(self.samples, self.kind.batch))
         for outcomes in work.map_if_slow(partial(Task.read, reader=self.kind.reader), tasks):
             admitted = [o for number, o in enumerate(outcomes, done) if self._admits(o, number)]
             done += len(outcomes)

@@ -35,9 +35,7 @@ def rank(gallery: Gallery, probes: Floats, k: int) -> Ranked:
     wanted = min(max(k, RERANKED) if mht.local_spaces else k, len(gallery.identities))
     labels, to_looks = candidates.find(gallery, probes, wanted)
     scores, rows = gallery.enrolled.score(probes, labels, scoring)
-    merits = scores
-    if gallery.by_looks and to_looks is not None:
-        merits = combine(to_looks, scores, "mean")
+    merits = scores if to_looks is None else combine(to_looks, scores, "mean")
     order, local = best_first(merits, wanted), np.zeros(len(probes), bool)
     if mht.local_spaces and wanted:
         reordered, nodes = mht.rerank(

@@ -30,9 +30,12 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
-def numbered_batches(items: Iterable[Any], size: int, first: int = 0) -> Iterator[tuple[int, Any]]:
-    """Batches with their positions; the `first` may be shorter. Arrays and `Samples` are sliced."""
-    edges = pairwise(chain([0], count(first or size, size)))
+def numbered_batches(items: Iterable[Any], size: int) -> Iterator[tuple[int, Any]]:
+    """Batches with their positions. Arrays and `Samples` are sliced.
+
+    The first is short, so that `map_if_slow` soon learns whether threads are worth it.
+    """
+    edges = pairwise(chain([0], count(size // 8 or size, size)))
     if isinstance(items, np.ndarray | Samples):
         batches = ((start, items[start:stop]) for start, stop in edges)
     else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
@@ -140,7 +139,7 @@ class Unreduced:
     """
 
     def __init__(self, described: Mapping[str, Described]) -> None:
-        self._described, self._gram = described, cache(self._gram_of)
+        self._described, self._grams = described, dict[str, Floats]()
 
     def points(self, features: Sequence[str]) -> Floats:
         """A row per sample, with no more columns than there are rows."""
@@ -153,11 +152,13 @@ class Unreduced:
         described = self._described[name]
         return Stage.fit(described, np.zeros(len(described.values), np.int64), keep=1)[1]
 
-    def _gram_of(self, name: str) -> Floats:
-        points = self._evened(name)
-        if points.shape[1] < 2 * len(points):  # Near singular: rounding could make it indefinite.
-            points = points.astype(np.float64)
-        return points @ points.T
+    def _gram(self, name: str) -> Floats:
+        if name not in self._grams:
+            points = self._evened(name)
+            if points.shape[1] < 2 * len(points):  # Near singular, so rounding could spoil it.
+                points = points.astype(np.float64)
+            self._grams[name] = points @ points.T
+        return self._grams[name]
 
 
 def _joined(blocks: Sequence[Floats]) -> Floats:
