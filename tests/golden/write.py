@@ -4,34 +4,43 @@ A database that is there is left alone, and so is a recipe's descriptor: they we
 """
 
 import json
+import lzma
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from skimage import data
 
 import pyindex
 from pyindex.descriptors.pictures import Mirrored
 from pyindex.store.schema import REVISIONS
-from tests.subjects import QUICK, gallery, shot
+from tests.golden.cases import CASES, opening_options
 from tests.test_descriptors import RECIPES, described
 
 HERE = Path(__file__).parent
 
 
-def write_database(path):
-    samples = [replace(s, group=f"day {s.metadata['shot'] % 2}") for s in gallery(7, 3)]
-    with pyindex.build(samples, path, **QUICK | {"dimension": 12, "height": 1}) as index:
-        index.rename("s0", "Ada L.")
-        index.remove("s2/1.png")
-        index.add(shot(7, 0), "Sánchez")
-        answers = index.identify_many([shot(subject, 50) for subject in range(10)], k=2)
-        expected = {
-            "samples": [[s.key, s.identity, s.group, s.metadata] for s in index.samples()],
-            "answers": [
-                [a.identity, [[m.identity, m.score, m.sample] for m in a.matches]] for a in answers
-            ],
-        }
-    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+def write_case(folder, name):
+    """The database, its probes, and what the index holds and answers."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "index.db")
+        probes = CASES[name](path)
+        with pyindex.open(path, **opening_options(name)) as index:
+            info = index.info()
+            expected = {
+                "options": [info.kind, info.features, info.false_accept_rate, info.auto_refit],
+                "set_by_hand": info.set_by_hand,
+                "settings": info.model.settings,
+                "samples": [[s.key, s.identity, s.group, s.metadata] for s in index.samples()],
+                "matches": [
+                    [[match.identity, match.score, match.sample] for match in answer.matches]
+                    for answer in index.identify_many(probes, k=3)
+                ],
+            }
+        (folder / f"{name}.db.xz").write_bytes(lzma.compress(path.read_bytes()))
+    np.save(folder / f"{name}.npy", probes)
+    (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
 def write_descriptors(path):
@@ -49,6 +58,8 @@ def write_descriptors(path):
 
 
 if __name__ == "__main__":
-    if not (database := HERE / f"{REVISIONS[-1]}.db").exists():
-        write_database(database)
+    (newest := HERE / REVISIONS[-1]).mkdir(exist_ok=True)
+    for name in CASES:
+        if not (newest / f"{name}.json").exists():
+            write_case(newest, name)
     write_descriptors(HERE / "descriptors.json")
