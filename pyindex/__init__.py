@@ -15,6 +15,7 @@ from pyindex.evaluation import Evaluation, evaluate
 from pyindex.index.index import Index
 from pyindex.index.opening import build, create, open
 from pyindex.index.results import (
+    Alias,
     Answer,
     Changes,
     CheckReport,
@@ -28,6 +29,7 @@ from pyindex.index.work import Progress
 from pyindex.inputs.samples import Cropped, Sample, Samples
 
 __all__ = [
+    "Alias",
     "Answer",
     "BusyError",
     "Changes",

@@ -1,15 +1,18 @@
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
 
 import pyindex
-from pyindex.store import engines
+from pyindex.index import refitting
+from pyindex.learning.calibration import Calibration
+from pyindex.store import engines, transaction
 from pyindex.store.database import Database
 from pyindex.store.location import Location
-from tests.subjects import ROOT, best, contents, gallery, python_command, run_python, shot
+from tests.subjects import QUICK, ROOT, best, contents, gallery, python_command, run_python, shot
 
 
 def test_four_threads_query_while_one_writes(index):
@@ -75,7 +78,8 @@ def test_writes_in_the_middle_of_a_refit_are_in_the_new_model(index, place, stag
 
         index.refit(progress=interfere)
         answer = other.identify(shot(30, 0), k=99)
-    assert (answer.model, answer.identity, len(answer.matches)) == (2, "late", 8)
+    # The removal came too late for model 2, so another refit follows.
+    assert (answer.model, answer.identity, len(answer.matches)) == (3, "late", 8)
     assert index.check() == pyindex.CheckReport([], [])
 
 
@@ -128,3 +132,73 @@ def test_a_forked_child_reads_and_writes(index, place, first):
         print(os.waitpid(child, 0)[1], best(index, shot(30, 0)))
     """
     assert run_python(code, place, first=first) == "0 child\n"
+
+
+def test_builds_on_two_threads_all_finish(tmp_path):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-5)
+        def build(number):
+            with pyindex.build(gallery(2, 2), f"{sys.argv[1]}/{number}.db", **QUICK) as index:
+                return len(index)
+        print(sum(ThreadPoolExecutor(2).map(build, range(12))))
+    """
+    assert run_python(code, tmp_path) == "48\n"
+
+
+def test_the_first_fit_holds_no_lock(place, monkeypatch):
+    monkeypatch.setattr(engines, "WAIT_SECONDS", 0.2)
+    with pyindex.create(place, **QUICK) as index, pyindex.open(place) as other:
+
+        def interfere(stage, *_):
+            if stage == "fitting the model":
+                other.add(shot(30, 0), "sooner")
+
+        index.add_many(gallery(8, 2), progress=interfere)
+        assert (len(index), best(index, shot(30, 0)), best(other, shot(7, 0))) == (
+            17,
+            "sooner",
+            "s7",
+        )
+        assert index.check() == pyindex.CheckReport([], [])
+
+
+def test_strangers_are_scored_with_no_lock_held(index, place, monkeypatch):
+    monkeypatch.setattr(engines, "WAIT_SECONDS", 0.2)
+    score, writes = Calibration.with_own, []
+    with pyindex.open(place) as other:
+
+        def interfere(*arguments):
+            writes.append(other.update("s0/0.png", metadata={"writes": len(writes)}))
+            return score(*arguments)
+
+        monkeypatch.setattr(Calibration, "with_own", interfere)
+        index.calibrate(shot(subject, 0) for subject in range(100, 120))
+        index.refit()
+    assert (len(writes), index.info().model.strangers) == (2, 20)
+
+
+def test_a_killed_refit_holds_automatic_ones_up_only_until_its_lease_expires(index, monkeypatch):
+    with index._database.writing() as txn:
+        refitting._lease(txn.state)
+    index.add_many(gallery(12, 4)[32:])
+    assert (index.info().model.version, index.info().refit_due) == (1, True)
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+    index.add(shot(0, 9), "s0")
+    assert (index.info().model.version, index.info().refit_due) == (3, False)
+    assert index.check() == pyindex.CheckReport([], [])
+
+
+def test_a_reader_that_the_change_log_no_longer_reaches_loads_afresh(index, place, monkeypatch):
+    monkeypatch.setattr(transaction, "_REVISIONS_KEPT", 5)
+    with pyindex.open(place) as reader:
+        stamp = reader._replica.current().stamp
+        index.remove("s1/0.png")
+        index.add(shot(30, 0), "late")
+        for number in range(100):
+            index.rename(f"s{number * 100}", f"s{number * 100 + 100}")
+        with index._database.reading() as txn:
+            assert txn.changes_since(stamp) is None
+        assert (best(reader, shot(30, 0)), best(reader, shot(0, 9))) == ("late", "s10000")
+        assert reader.search(shot(1, 0), 1)[0].sample != "s1/0.png"

@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -135,3 +136,11 @@ def test_enrolling_one_at_a_time_is_as_good_as_building(tmp_path):
             protocols.rank_one(i.identify_many(probes), split.probes) for i in (grown, built)
         )
     assert slow >= fast - 1.5
+
+
+@pytest.mark.parametrize("stored", ["NFC", "NFD"])
+def test_a_filter_matches_text_in_either_normal_form(index, stored):
+    index.update("s3/0.png", metadata={normalize(stored, "región"): normalize(stored, "Málaga")})
+    for asked in ("NFC", "NFD"):
+        where = {normalize(asked, "región"): normalize(asked, "Málaga")}
+        assert [match.sample for match in index.search(shot(0, 0), where=where)] == ["s3/0.png"]

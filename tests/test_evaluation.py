@@ -1,13 +1,14 @@
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import pyindex
-from pyindex import Sample
+from pyindex import Sample, Samples
 from pyindex.cli import main
-from tests.subjects import QUICK, gallery, save, shot
+from tests.subjects import QUICK, gallery, run_python, save, shot
 
 
 def test_probes_give_the_figures_that_their_answers_do(index):
@@ -51,3 +52,18 @@ def test_the_command_prints_the_same(corpus, path, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["cmc"][0] == 1
     assert main(["evaluate", str(path)]) == 0
     assert "24 probes and 24 strangers" in capsys.readouterr().out
+
+
+def test_fresh_probes_in_two_dimensions_are_not_duplicates(path):
+    labels = np.arange(1000) % 10
+    points = np.random.default_rng(0).normal(labels[:, None], 1, (1000, 2))
+    with pyindex.build(Samples(points[:500], labels[:500]), path, kind="vector") as index:
+        found = pyindex.evaluate(index, Samples(points[499:], labels[499:]))
+    assert (found.probes, found.duplicates) == (500, [("sample-0", "sample-500")])
+
+
+def test_the_folds_are_the_same_in_every_run(path):
+    pyindex.build([Sample(shot(n, 0), f"s{n % 6}") for n in range(30)], path, **QUICK).close()
+    code = "print(pyindex.evaluate(pyindex.open(sys.argv[1])).cmc)"
+    runs = {run_python(code, path, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"}
+    assert len(runs) == 1

@@ -34,7 +34,7 @@ def restore(case, place, scratch):
         config = Config(attributes={"connection": writer, "version_table": schema.VERSION_TABLE})
         config.set_main_option("script_location", str(ROOT / "migrations"))
         command.upgrade(config, case.parent.name)
-        (tables := sa.MetaData()).reflect(reader)
+        (tables := sa.MetaData()).reflect(writer)
         for table in tables.sorted_tables:
             rows = reader.execute(table.select()).mappings().all()
             if rows and table.name != schema.VERSION_TABLE:

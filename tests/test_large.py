@@ -1,6 +1,9 @@
 """The approximate search, made to set in at a size that tests can afford."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,6 +101,41 @@ def test_a_stored_sample_is_its_own_best_match(large):
         assert found[0].sample == sample.key
         assert len({match.sample for match in found}) == 8
         assert index.identify(sample.item).matches[0].sample == sample.key
+
+
+def test_a_process_with_no_cache_searches_as_the_model_says(large):
+    crowd, index = large
+    people, probes = np.arange(100).repeat(SHOTS), crowd.draw(np.arange(PEOPLE), 2)
+    index.add_many(Samples(crowd.draw(people, 3), people))
+    expected = index._replica.current().gallery.tuning(), index.rank(probes, 1).identities
+    Path(f"{index.name}.cache").unlink()
+    with pyindex.open(index.name) as other:
+        np.testing.assert_equal(other._replica.current().gallery.tuning(), expected[0])
+        assert np.mean(other.rank(probes, 1).identities == expected[1]) > 0.998
+
+
+def test_threads_query_during_writes(large):
+    crowd, index = large
+    people, finished = np.arange(1000, 1100), threading.Event()
+    probes = crowd.draw(people, 2)
+    before = index.rank(probes, 1).identities
+
+    def ask():
+        agreements = []
+        while not finished.is_set():
+            agreements.append(np.mean(index.rank(probes, 1).identities == before))
+        return min(agreements)
+
+    with ThreadPoolExecutor(3) as pool:
+        readers = [pool.submit(ask) for _ in range(3)]
+        try:
+            for first in range(3600, 4000, 100):  # Enough to extend the inverted lists.
+                newcomers = np.arange(first, first + 100).repeat(SHOTS)
+                keys = index.add_many(Samples(crowd.draw(newcomers, first), newcomers))
+                index.remove(*keys[:SHOTS])
+        finally:
+            finished.set()
+    assert min(reader.result() for reader in readers) >= 0.85
 
 
 def test_it_agrees_after_many_adds_and_removals(large):

@@ -1,4 +1,5 @@
 import random
+import re
 import sqlite3
 import subprocess
 import tempfile
@@ -6,6 +7,7 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pyindex
@@ -37,7 +39,10 @@ def test_nothing_of_a_removed_identity_stays_in_any_file(path, monkeypatch):
         for n in range(6)
         for s, name in enumerate(names)
     ]
-    with pyindex.build(samples[:300], path, **QUICK) as index, pyindex.open(path) as reader:
+    with (
+        pyindex.build(samples[:300], path, auto_refit=False, **QUICK) as index,
+        pyindex.open(path) as reader,
+    ):
         index.add_many(samples[300:])
         for name in choose.sample(names, 60):
             reader.identify(shot(0, 0))
@@ -128,3 +133,58 @@ def test_a_read_only_postgresql_database_is_queried(postgres):
         assert index.identify(shot(1, 9)).identity == "s1"
         with pytest.raises(pyindex.StorageError, match="read-only"):
             index.rename("s1", "x")
+
+
+@pytest.mark.parametrize("automatic", [True, False])
+def test_a_removed_persons_vector_cannot_be_recovered_from_the_model(path, automatic):
+    alice, bob = np.random.default_rng(0).normal(size=(2, 16)).astype(np.float32)
+    samples = [Sample(alice, "alice"), Sample(bob, "bob")]
+    midway = repr(np.mean([alice, bob], axis=0, dtype=float)[0].item()).encode()
+    with pyindex.build(samples, path, kind="vector", auto_refit=automatic) as index:
+        assert midway in bytes_on_disk(path.parent)
+        index.remove_identity("alice")
+        assert index.info().refit_due != automatic
+        if not automatic:
+            assert "removed" in index.info().notes[0]
+            index.refit()
+        assert not index.info().refit_due
+        assert midway not in bytes_on_disk(path.parent)
+
+
+def test_a_stranger_who_enrols_and_is_removed_leaves_the_stored_strangers(index):
+    index.calibrate([shot(30, 0), shot(30, 1), *(shot(s, 0) for s in range(100, 130))])
+    index.add_many(Sample(shot(30, number), "late") for number in (0, 2, 3, 4))
+    index.remove_identity("late")
+    assert index.info().model.strangers == 30
+
+
+def test_strangers_can_be_deleted_from_an_emptied_index(index):
+    index.calibrate(shot(subject, 0) for subject in range(100, 120))
+    index.remove_identity(*index.identities())
+    index.calibrate([])
+    index.add(shot(0, 0), "again")
+    assert index.info().model.strangers == 0
+
+
+def test_a_corrected_sample_does_not_keep_a_removed_persons_labels(corpus, tmp_path):
+    manifest, path = corpus / "list.csv", tmp_path / "database/index.db"
+    manifest.write_text("path,identity,note\ns0/0.png,Hopper,Admiral\ns0/1.png,Hopper,Admiral\n")
+    path.parent.mkdir()
+    with pyindex.build(manifest, path, **QUICK) as index:
+        index.update("s0/0.png", identity="Ada", metadata={})
+        index.remove_identity("Hopper")
+        assert not re.search(b"Hopper|Admiral", bytes_on_disk(path.parent))
+
+
+def test_cross_validation_writes_no_file_for_a_kill_to_leave(path):
+    pyindex.build(gallery(8, 3), path, **QUICK).close()
+    code = """
+        index, written = pyindex.open(sys.argv[1]), set()
+        def watch(event, arguments):
+            if event in ("sqlite3.connect", "os.mkdir", "tempfile.mkstemp"):
+                written.add(str(arguments[0]))
+        sys.addaudithook(watch)
+        pyindex.evaluate(index)
+        print([name for name in written if "index.db" not in name and "pycache" not in name])
+    """
+    assert run_python(code, path) == "[]\n"

@@ -1,6 +1,7 @@
 """Random histories of an index, against a plain dictionary."""
 
 import shutil
+from dataclasses import dataclass, replace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,19 +20,32 @@ from pyindex.store.location import Location
 from tests.subjects import QUICK, contents, save, shot
 
 names = st.sampled_from("abcde")
+corpora = st.integers(0, 1)
+paths = st.builds("{}/{}.png".format, names, st.integers(0, 1))
 picks = st.integers(0, 100)
 filled = precondition(lambda self: self.truth)
 
 
+@dataclass(frozen=True)
+class Enrolled:
+    identity: str
+    picture: int
+    corpus: int | None = None
+    path: str | None = None
+    """In its corpus. Its first letter is the name of its folder."""
+
+
 class History(RuleBasedStateMachine):
-    def __init__(self, place, corpus):
+    def __init__(self, place, folder):
         super().__init__()
-        shutil.rmtree(corpus, ignore_errors=True)
-        self.place, self.corpus = place, corpus
+        shutil.rmtree(folder, ignore_errors=True)
+        self.place, self.folder = place, folder
         self.index = pyindex.create(place, overwrite=True, **QUICK)
         self.watcher = pyindex.open(place)
-        self.truth = {}  # key -> (identity, picture)
-        self.files, self.heirs, self.pictures = {}, {}, 0
+        self.truth = {}  # key -> Enrolled
+        self.files = [{}, {}]  # For each corpus, path -> picture.
+        self.aliases = {}  # (corpus, name) -> identity
+        self.pictures, self.last_merge = 0, {}
 
     def teardown(self):
         try:
@@ -45,24 +59,28 @@ class History(RuleBasedStateMachine):
         return self.pictures
 
     def identities(self):
-        return sorted({identity for identity, _ in self.truth.values()})
+        return sorted({sample.identity for sample in self.truth.values()})
 
-    def forget(self, keys):
-        self.truth = {key: value for key, value in self.truth.items() if key not in keys}
-        self.heirs = {old: new for old, new in self.heirs.items() if new in self.identities()}
+    def forget(self, keys=()):
+        self.truth = {key: sample for key, sample in self.truth.items() if key not in keys}
+        corpora = {sample.corpus for sample in self.truth.values()}
+        self.aliases = {
+            alias: name
+            for alias, name in self.aliases.items()
+            if name in self.identities() and alias[0] in corpora
+        }
 
-    def relabel(self, old, new):
-        self.truth = {k: (new if name == old else name, p) for k, (name, p) in self.truth.items()}
-        self.heirs = {name: new if heir == old else heir for name, heir in self.heirs.items()}
-        self.heirs.setdefault(old, new)
+    def give_name(self, name):
+        if name not in self.identities():
+            self.aliases = {alias: to for alias, to in self.aliases.items() if alias[1] != name}
 
     @rule(added=st.lists(names, min_size=1, max_size=4))
     def add(self, added):
-        pairs = [(name, self.new_picture()) for name in added]
-        keys = self.index.add_many(
-            pyindex.Sample(shot(picture, 0), name) for name, picture in pairs
-        )
-        self.truth |= dict(zip(keys, pairs, strict=True))
+        new = [Enrolled(name, self.new_picture()) for name in added]
+        keys = self.index.add_many(pyindex.Sample(shot(s.picture, 0), s.identity) for s in new)
+        for name in added:
+            self.give_name(name)
+        self.truth |= dict(zip(keys, new, strict=True))
 
     @filled
     @rule(pick=picks)
@@ -76,28 +94,76 @@ class History(RuleBasedStateMachine):
     def remove_identity(self, pick):
         name = self.identities()[pick % len(self.identities())]
         self.index.remove_identity(name)
-        self.forget([key for key, value in self.truth.items() if value[0] == name])
+        self.forget([key for key, sample in self.truth.items() if sample.identity == name])
 
     @filled
     @rule(pick=picks, new=names)
     def rename_or_merge(self, pick, new):
         old = self.identities()[pick % len(self.identities())]
-        if old != new:
-            (self.index.merge if new in self.identities() else self.index.rename)(old, new)
-            self.relabel(old, new)
+        if old == new:
+            return
+        theirs = {key: sample for key, sample in self.truth.items() if sample.identity == old}
+        if new in self.identities():
+            self.index.merge(old, new)
+            self.last_merge = {sample.picture: old for sample in theirs.values()}
+        else:
+            self.index.rename(old, new)
+        self.aliases = {alias: new if to == old else to for alias, to in self.aliases.items()}
+        for sample in theirs.values():
+            if sample.path and sample.path[0] == old:
+                self.aliases.setdefault((sample.corpus, old), new)
+        self.give_name(new)
+        self.truth |= {key: replace(sample, identity=new) for key, sample in theirs.items()}
 
-    @rule(folder=names, number=st.integers(0, 1), drop=st.booleans())
-    def edit_corpus_and_sync(self, folder, number, drop):
-        if drop and self.files:
-            (self.corpus / (gone := min(self.files))).unlink()
-            del self.files[gone]
-        self.files[key := f"{folder}/{number}.png"] = picture = self.new_picture()
-        save(self.corpus / key, shot(picture, 0))
-        self.index.sync(self.corpus)
-        for key, picture in self.files.items():
-            name = self.truth[key][0] if key in self.truth else self.heirs.get(key[0], key[0])
-            self.truth[key] = name, picture
-        self.forget([key for key in self.truth if "/" in key and key not in self.files])
+    @precondition(lambda self: self.last_merge)
+    @rule()
+    def undo_the_last_merge(self):
+        for key, sample in self.truth.copy().items():
+            if name := self.last_merge.pop(sample.picture, None):
+                self.index.update(key, identity=name)
+                self.give_name(name)
+                self.truth[key] = replace(sample, identity=name)
+                self.forget()
+
+    @rule(corpus=corpora, path=paths, drop=st.booleans())
+    def write_a_file_and_sync(self, corpus, path, drop):
+        files = self.files[corpus]
+        if drop and files:
+            del files[min(files)]
+        files[path] = self.new_picture()
+        self.sync(corpus)
+
+    @precondition(lambda self: any(self.files))
+    @rule(corpus=corpora, pick=picks, path=paths, swap=st.booleans())
+    def move_a_file_and_sync(self, corpus, pick, path, swap):
+        corpus = corpus if self.files[corpus] else 1 - corpus
+        files = self.files[corpus]
+        picture = files.pop(origin := sorted(files)[pick % len(files)])
+        if swap and path in files:
+            files[origin] = files[path]
+        files[path] = picture
+        self.sync(corpus)
+
+    def sync(self, corpus):
+        folder, files = self.folder / str(corpus), self.files[corpus]
+        shutil.rmtree(folder, ignore_errors=True)
+        for path, picture in files.items():
+            save(folder / path, shot(picture, 0))
+        self.index.sync(folder)
+
+        def meaning(path):
+            return self.aliases.get((corpus, path[0]), path[0])
+
+        old = [self.truth.pop(k) for k, s in self.truth.copy().items() if s.corpus == corpus]
+        replaced = {s.path: s for s in old if s.picture not in files.values()}
+        for path, picture in files.items():
+            before = next((s for s in old if s.picture == picture), replaced.get(path))
+            stays = before and meaning(before.path) == meaning(path)
+            key = self.index.search(shot(picture, 0), 1)[0].sample
+            assert key.partition("~")[0] == path
+            identity = before.identity if stays else meaning(path)
+            self.truth[key] = Enrolled(identity, picture, corpus, path)
+        self.forget()
 
     @rule()
     def refit(self):
@@ -113,11 +179,14 @@ class History(RuleBasedStateMachine):
     @invariant()
     def every_connection_agrees_with_the_dictionary(self):
         for index in (self.index, self.watcher):
-            assert contents(index) == {key: name for key, (name, _) in self.truth.items()}
+            assert contents(index) == {key: sample.identity for key, sample in self.truth.items()}
             assert (len(index), list(index.identities())) == (len(self.truth), self.identities())
-            answers = index.identify_many([shot(p, 0) for _, p in self.truth.values()], k=9)
-            for (key, (name, _)), answer in zip(self.truth.items(), answers, strict=True):
-                assert answer.matches[0] == pyindex.Match(name, pytest.approx(1, abs=1e-3), key)
+            aliases = {(int(a.corpus[-1]), a.name): a.identity for a in index.info().aliases}
+            assert aliases == self.aliases
+            answers = index.identify_many([shot(s.picture, 0) for s in self.truth.values()], k=9)
+            for (key, sample), answer in zip(self.truth.items(), answers, strict=True):
+                perfect = pytest.approx(1, abs=1e-3)
+                assert answer.matches[0] == pyindex.Match(sample.identity, perfect, key)
                 assert sorted(match.identity for match in answer.matches) == self.identities()
 
 
@@ -125,7 +194,7 @@ def test_any_history_matches_a_dictionary(place, tmp_path, monkeypatch):
     monkeypatch.setattr(replica, "SMALLEST_CACHED", 1)
     quick = settings(
         max_examples=15,
-        stateful_step_count=20,
+        stateful_step_count=30,
         deadline=None,
         derandomize=True,
         database=None,

@@ -43,10 +43,9 @@ def test_the_migrations_make_the_schema_that_the_code_uses(place):
     assert tuple(script.revision for script in revisions)[::-1] == schema.REVISIONS
 
 
-@pytest.mark.parametrize("revision", schema.REVISIONS)
-def test_every_released_format_opens_whole_and_answers_the_same(revision, path):
-    shutil.copy(GOLDEN / f"{revision}.db", path)
-    expected = json.loads((GOLDEN / f"{revision}.json").read_text())
+def test_the_first_golden_database_opens_whole_and_answers_the_same(path):
+    shutil.copy(GOLDEN / "0001.db", path)
+    expected = json.loads((GOLDEN / "0001.json").read_text())
     with pyindex.open(path) as index:
         assert index.check() == pyindex.CheckReport([], [])
         assert [[s.key, s.identity, s.group, s.metadata] for s in index.samples()] == expected[
@@ -109,6 +108,8 @@ def test_a_copy_to_postgresql_and_back_is_the_same_index(postgres, corpus, tmp_p
         "UPDATE pyindex_models SET recipe = '{}'",
         "DELETE FROM pyindex_terms WHERE sample_id = 1",
         "UPDATE pyindex_state SET sample_count = 5",
+        "UPDATE pyindex_state SET next_sample_id = 7, next_identity_id = 2",
+        "UPDATE pyindex_state SET changes_since_fit = 1, ready = false",
     ],
 )
 def test_check_repairs_what_can_be_derived(index, place, damage):
@@ -119,7 +120,26 @@ def test_check_repairs_what_can_be_derived(index, place, damage):
     with pyindex.open(place) as reopened:
         assert reopened.check() == pyindex.CheckReport([], [])
         assert reopened.search(shot(0, 0), 1, where={"shot": 0})[0].sample == "s0/0.png"
-        assert len(reopened) == 32
+        reopened.add(shot(9, 0), "s9")
+        assert len(reopened) == 33
+
+
+def test_damaged_options_are_found_and_never_answered_by(index, place):
+    sql(place, "UPDATE pyindex_state SET options = replace(options, '0.01', '0.81')")
+    with pyindex.open(place) as reopened:
+        with pytest.raises(pyindex.StorageError, match="pyindex check"):
+            reopened.identify(shot(0, 9))
+        (problem,) = reopened.check().problems
+        assert "options are damaged" in problem
+        reopened.configure(false_accept_rate=0.01, auto_refit=True)
+    assert index.check() == pyindex.CheckReport([], [])
+
+
+def test_check_reports_no_repair_that_did_not_take(index, place, monkeypatch):
+    sql(place, "DELETE FROM pyindex_terms WHERE sample_id = 1")
+    monkeypatch.setattr("pyindex.store.samples.insert_terms", lambda *_: None)
+    report = index.check()
+    assert (len(report.problems), report.repaired) == (1, [])
 
 
 @pytest.mark.parametrize(

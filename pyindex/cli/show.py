@@ -59,6 +59,7 @@ def changes(found: Changes, with_keys: bool) -> list[str]:
     kinds = {name: keys for name, keys in asdict(found).items() if keys}
     listed = ("added", "replaced", "relabelled", "removed") if with_keys else ()
     rows = [(name, key) for name in listed for key in kinds.get(name, ())]
+    rows += [("moved", f"{old} to {new}") for old, new in found.moved.items() if with_keys]
     return [*table(rows), ", ".join(f"{len(keys):,} {name}" for name, keys in kinds.items())]
 
 
@@ -87,6 +88,7 @@ def info(found: Info, with_settings: bool) -> list[str]:
             rows.append(("MHT", f"{counted(len(model.nodes), 'node')}, {local} local ones in use"))
     if with_settings:
         rows.append(("auto refit", _setting(found.auto_refit)))
+        rows += [("alias", f"{a.name} in {a.corpus} is {a.identity}") for a in found.aliases]
     return [*table(rows), *found.notes]
 
 

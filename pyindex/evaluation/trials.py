@@ -1,25 +1,29 @@
 """Putting questions whose answers are known to an index."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from pyindex.arrays import Ints
 from pyindex.errors import InputError
 from pyindex.evaluation.figures import RANKS, Evaluation, Outcome
+from pyindex.index.gallery import Gallery
 from pyindex.index.index import Index
+from pyindex.index.inquiry import Inquiry
 from pyindex.index.intake import Source
-from pyindex.index.opening import build_alike
+from pyindex.index.options import Options
+from pyindex.index.results import Answer
+from pyindex.index.training import train_in_memory
 from pyindex.index.work import Progress, Work, batched
 from pyindex.inputs.samples import Sample
 from pyindex.learning.folds import holding_units, identity_folds, sample_folds, subsample
+from pyindex.store.codec import digest, encode
+from pyindex.store.samples import SampleRow
 
 _MOST_SAMPLES = 20_000
-_SAME = 1 - 1e-5
+_SAME = 1 - 1e-4  # A probe that scores this is compared with its nearest samples' inputs.
+_CANDIDATE_COPIES = 32
 _NEAR_COPY = 0.03  # Of the usual gap between a correct match's score and 1.
 
 
@@ -43,13 +47,15 @@ def evaluate(
     fresh, duplicates, items, enrolled = [], [], {}, set(index.identities())
     prepared = index.prepare(probes, pattern=pattern, skip_bad=skip_bad, progress=progress)
     for batch in batched(prepared, 256):
-        for sample, outcome in zip(batch, _ask(index, batch), strict=True):
-            if outcome.score < _SAME:
+        outcomes = _outcomes(batch, index.identify_many([s.item for s in batch], RANKS))
+        for sample, outcome in zip(batch, outcomes, strict=True):
+            copy = _enrolled_copy(index, sample) if outcome.score >= _SAME else None
+            if copy is None:
                 fresh.append(outcome)
             else:
-                duplicates.append((outcome.probe, outcome.answer.matches[0].sample))
+                duplicates.append((outcome.probe, copy))
             expected = outcome.truth in enrolled or outcome.answer.identity is not None
-            if outcome.score >= _SAME or (outcome.rank > 1 and expected):
+            if copy or (outcome.rank > 1 and expected):
                 items[outcome.probe] = sample.item
     if not fresh:
         raise InputError(
@@ -66,9 +72,8 @@ def _cross_validate(index: Index, work: Work) -> Evaluation:
     some = subsample(_codes([s.identity for s in everyone]), _MOST_SAMPLES, _MOST_SAMPLES // 10)
     samples = index.export(everyone[row].key for row in some)
     labels = _codes([sample.identity for sample in samples])
-    contents = np.array(
-        [hash(tuple(a.tobytes() for a in sample.item.arrays.values())) for sample in samples]
-    )
+    inputs = [encode(sample.item.arrays) for sample in samples]
+    contents = np.array(list(map(digest, inputs)))
     named = _codes(
         [s.group or f"\0{content}" for s, content in zip(samples, contents, strict=True)]
     )
@@ -81,26 +86,42 @@ def _cross_validate(index: Index, work: Work) -> Evaluation:
     for number, (kept, held) in enumerate([*by_sample, *by_identity]):
         work.report(f"fold {number + 1} of {len(by_sample) + len(by_identity)}")
         asked = [samples[row] for row in held]
-        with _scratch_index(index, [samples[row] for row in kept]) as fold:
-            outcomes = _ask(fold, asked)
-            if number < len(by_sample):
-                copies |= _near_copies(fold, asked, outcomes)
+        fold = _fit_fold(index._options(), samples, labels, inputs, kept)
+        outcomes = _outcomes(asked, fold.answers([sample.item for sample in asked]))
+        if number < len(by_sample):
+            copies |= _near_copies(fold, asked, outcomes)
         (probes if number < len(by_sample) else strangers).extend(outcomes)
     method = f"cross-validation of {len(samples):,} of the {len(everyone):,} samples"
     return Evaluation.of(method, probes, strangers, sorted({(min(p), max(p)) for p in copies}))
 
 
-@contextmanager
-def _scratch_index(like: Index, samples: Sequence[Sample]) -> Iterator[Index]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        build_alike(like, samples, Path(folder, "fold")) as fold,
-    ):
-        yield fold
+def _fit_fold(
+    options: Options, samples: Sequence[Sample], labels: Ints, inputs: Sequence[bytes], kept: Ints
+) -> Inquiry:
+    """An index of the `kept` samples in memory: on disk, a killed run would leave them behind."""
+    ids, owners = kept.tolist(), labels[kept].tolist()
+    keys = [str(samples[id_].key) for id_ in ids]
+    rows = [
+        SampleRow(id_, key, owner, samples[id_].group, None, digest(inputs[id_]), None, None)
+        for id_, key, owner in zip(ids, keys, owners, strict=True)
+    ]
+    fitted, embedded = train_in_memory(1, rows, dict(enumerate(inputs)), options, Work())
+    vectors = np.array([np.frombuffer(embedded[id_].vector, "<f4") for id_ in ids])
+    names = {row.identity_id: samples[row.id].identity for row in rows}
+    gallery = Gallery.of(fitted, vectors, ids, owners, keys, names)
+    gallery = gallery.indexed(may_use_looks=not options.settings.scoring)
+    rate = options.false_accept_rate
+    return Inquiry(options, lambda some: {i: inputs[i] for i in some}, gallery, RANKS, rate)
 
 
-def _ask(index: Index, samples: Sequence[Sample]) -> list[Outcome]:
-    answers = index.identify_many([sample.item for sample in samples], RANKS)
+def _enrolled_copy(index: Index, probe: Sample) -> str | None:
+    """The key of a sample with the probe's very input. In few dimensions, others come as close."""
+    nearest = index.export(match.sample for match in index.search(probe.item, _CANDIDATE_COPIES))
+    wanted = encode(probe.item.arrays)
+    return next((s.key for s in nearest if encode(s.item.arrays) == wanted), None)
+
+
+def _outcomes(samples: Sequence[Sample], answers: Sequence[Answer]) -> list[Outcome]:
     return [Outcome(str(s.key), s.identity, a) for s, a in zip(samples, answers, strict=True)]
 
 
@@ -119,11 +140,11 @@ def _exact_copies(samples: Sequence[Sample], contents: Ints) -> set[tuple[str, s
 
 
 def _near_copies(
-    fold: Index, held: Sequence[Sample], outcomes: Sequence[Outcome]
+    fold: Inquiry, held: Sequence[Sample], outcomes: Sequence[Outcome]
 ) -> set[tuple[str, str]]:
     """Held-out samples that all but equal one in the gallery, or one another."""
     bar = 1 - _NEAR_COPY * (1 - np.median([outcome.score for outcome in outcomes]))
-    vectors = fold.embed(sample.item for sample in held)
+    vectors = fold.vectors([sample.item for sample in held])
     alike = np.tril(vectors @ vectors.T > bar, -1)
     pairs = {
         (outcomes[row].probe, outcomes[int(alike[row].argmax())].probe)

@@ -1,5 +1,7 @@
 """`check`: find damage, and make again whatever can be derived from the stored inputs."""
 
+from dataclasses import dataclass
+
 from pyindex.errors import StorageError
 from pyindex.index import model_rows
 from pyindex.index.refitting import describe_missing, refit
@@ -10,39 +12,64 @@ from pyindex.store.database import Database
 from pyindex.store.transaction import Transaction
 
 
+@dataclass(frozen=True)
+class _Findings:
+    rows: audit.Audit
+    bad_model: bool
+
+    @classmethod
+    def of(cls, database: Database) -> "_Findings":
+        with database.reading() as txn:
+            return cls(audit.audit(txn), not _model_is_whole(txn))
+
+    @property
+    def derivable(self) -> list[str]:
+        counts = {
+            "damaged or missing descriptors": len(self.rows.bad_descriptors),
+            "samples with wrong metadata search terms": len(self.rows.bad_terms),
+            "wrong count of samples or identities": int(self.rows.bad_counts),
+            "damaged or missing model": int(self.bad_model),
+        }
+        return [f"{count} {what}" for what, count in counts.items() if count]
+
+    @property
+    def can_be_repaired(self) -> bool:
+        """What is derived can be made again only from options and inputs that are whole."""
+        inputs = self.rows.bad_inputs
+        needed = inputs if self.bad_model else inputs & self.rows.bad_descriptors
+        return not (needed or self.rows.bad_options)
+
+
 def check(database: Database, repair: bool) -> CheckReport:
-    with database.reading() as txn:
-        found, bad_model = audit.audit(txn), not _model_is_whole(txn)
-    if repair:
-        erasure.erase(database, txn.state, removed=False)
-    derivable = [
-        f"{count} {what}"
-        for count, what in (
-            (len(found.bad_descriptors), "damaged or missing descriptors"),
-            (len(found.bad_terms), "samples with wrong metadata search terms"),
-            (int(found.bad_counts), "wrong count of samples or identities"),
-            (int(bad_model), "damaged or missing model"),
-        )
-        if count
-    ]
-    # What is derived can be made again only from inputs that are whole.
-    needed = found.bad_inputs if bad_model else found.bad_inputs & found.bad_descriptors
-    if not repair or not derivable or needed:
-        return CheckReport(found.lost + derivable, [])
+    """A repair is reported only if a second look no longer finds the damage."""
+    before = after = _Findings.of(database)
+    if repair and before.derivable and before.can_be_repaired:
+        _repair(database, before)
+        after = _Findings.of(database)
+    if repair and not (after.rows.bad_options or after.rows.bad_counts):
+        with database.reading() as txn:
+            state = txn.state
+        erasure.erase(database, state, removed=False)
+    repaired = [text for text in before.derivable if text not in after.derivable]
+    return CheckReport(after.rows.lost + after.derivable, repaired)
+
+
+def _repair(database: Database, found: _Findings) -> None:
     with database.writing() as txn:
-        audit.clear_derived(txn, found)
-        if txn.state.model_id and not bad_model:
+        audit.mend_counters(txn)
+        audit.clear_derived(txn, found.rows)
+        if txn.state.model_id and not found.bad_model:
             describe_missing(txn, model_rows.load(txn, txn.state.model_id), Work())
-    if bad_model:
+    if found.bad_model:
         refit(database, Work(), changes={})
-    return CheckReport(found.lost, derivable)
 
 
 def _model_is_whole(txn: Transaction) -> bool:
-    if txn.state.model_id is None:
-        return not txn.state.sample_count
+    state = txn.unchecked_state
+    if state.model_id is None:
+        return not state.sample_count
     try:
-        model_rows.load(txn, txn.state.model_id)
+        model_rows.load(txn, state.model_id)
     except StorageError:
         return False
     return True

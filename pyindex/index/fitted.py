@@ -1,13 +1,15 @@
 """A model with the features that it reads: prepared inputs in, vectors out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, Named, Rows, rounded
 from pyindex.descriptors.feature import Batch, Feature, InParts
+from pyindex.index.work import Work, batched
 from pyindex.learning.calibration import Calibration
 from pyindex.learning.embedding import Stage
 from pyindex.learning.model import Model
@@ -67,6 +69,15 @@ class Fitted:
         vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
         blobs = encode_rows(Rows(compact)) if compact else [b""] * len(vectors)
         return list(map(Embedded, map(np.ndarray.tobytes, vectors), blobs))
+
+    def embed_inputs(
+        self, inputs: Mapping[int, bytes], batch: int, work: Work
+    ) -> dict[int, Embedded]:
+        """What is stored for each of these encoded inputs, under the same numbers."""
+        described = work.map(
+            partial(describe_stored, self.features), batched(inputs.values(), batch)
+        )
+        return dict(zip(inputs, chain.from_iterable(map(self.embedded, described)), strict=True))
 
 
 def describe(features: Sequence[Feature], inputs: Sequence[Named]) -> list[Floats]:

@@ -1,6 +1,6 @@
 """The gallery in memory at one revision. A change makes a new one; queries keep the old."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -38,16 +38,28 @@ class Gallery:
     def load(cls, txn: Transaction, fitted: Fitted) -> Self:
         vectors = np.empty((with_room(txn.state.sample_count), fitted.model.width), np.float32)
         ids, labels, keys = list[int](), list[int](), list[str]()
-        for found, owners, found_keys, joined in models.vectors(txn, None):
+        for found, owners, found_keys, joined in models.vectors(txn, fitted.id, None):
             if len(ids) + len(found) > len(vectors):
                 raise damaged(f"{txn.name}: the count of samples")
             vectors[len(ids) : len(ids) + len(found)] = _rows(joined, len(found))
             ids += found
             labels += owners
             keys += found_keys
+        return cls.of(fitted, vectors, ids, labels, keys, identities.names_of(txn))
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        vectors: Floats,
+        ids: Sequence[int],
+        labels: Sequence[int],
+        keys: Sequence[str],
+        names: Mapping[int, str],
+    ) -> Self:
+        """From a column for each sample's field. `vectors` may have spare rows at its end."""
         samples = Table(vectors, np.array(labels, np.int64))
-        names = identities.names_of(txn)
-        by_label = Texts.of([names.get(id_, "") for id_ in range(txn.state.next_identity_id)])
+        by_label = Texts.of([names.get(id_, "") for id_ in range(max(names, default=0) + 1)])
         enrolled = Enrolled.of(samples.vectors, Roster.of(samples.labels))
         return cls(fitted, samples, np.array(ids), Texts.of(keys), by_label, enrolled)
 
@@ -86,13 +98,11 @@ class Gallery:
 
     @property
     def is_worn(self) -> bool:
-        """Most rows are retired, or were added since the load that set the search's effort."""
+        """Most rows are retired, or very many were added since it was loaded."""
         searched = self.searched
-        return (
-            any(len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, searched))
-            or (searched.is_large and searched.ivf is None)
-            or len(self.keys.later) > max(5000, len(self.keys.edges) // 4)
-        )
+        return any(len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, searched)) or len(
+            self.keys.later
+        ) > max(5000, len(self.keys.edges) // 4)
 
     def indexed(self, may_use_looks: bool) -> Self:
         """With the prototypes and the approximate index that its scoring and its size call for."""
@@ -106,9 +116,24 @@ class Gallery:
             return gallery
         rows = samples.some(_TRIAL_PROBES)
         trial = gallery._with(samples.without(rows)).searched
-        table = gallery.searched.indexed(trial, samples.vectors[rows])
-        if prototypes:
-            return replace(self, prototypes=replace(prototypes, table=table))
+        return gallery._searching(gallery.searched.indexed(trial, samples.vectors[rows]))
+
+    def tuning(self) -> Named:
+        """What `indexed` chose. It is stored with the model, so that all processes answer alike."""
+        looks = {"closeness": np.array([self.prototypes.closeness])} if self.prototypes else {}
+        return looks | self.searched.tuning()
+
+    def indexed_like(self, tuning: Named) -> Self:
+        gallery = self
+        if "closeness" in tuning:
+            vectors, roster = self.samples.vectors, self.enrolled.roster
+            prototypes = Prototypes.of(vectors, roster, tuning["closeness"].item())
+            gallery = replace(self, prototypes=prototypes)
+        return gallery._searching(gallery.searched.indexed_like(tuning))
+
+    def _searching(self, table: Table) -> Self:
+        if self.prototypes:
+            return replace(self, prototypes=replace(self.prototypes, table=table))
         return replace(self, samples=table)
 
     def threshold(self, rate: float, pool: int = 1) -> float:
@@ -136,10 +161,12 @@ class Gallery:
         sample_ids, keys = self.sample_ids, self.keys
         samples = self.samples.without(np.flatnonzero(np.isin(sample_ids, list(touched))))
         labels = samples.labels
-        for found, new_labels, new_keys, vectors in models.vectors(txn, touched):
+        for found, new_labels, new_keys, vectors in models.vectors(txn, self.fitted.id, touched):
             ids, known = np.array(found), int(np.searchsorted(found, sample_ids[-1], "right"))
             labels[np.searchsorted(sample_ids, ids[:known])] = new_labels[:known]
-            keys = keys.updated(dict(enumerate(new_keys[known:], len(sample_ids))))
+            rows = np.searchsorted(sample_ids, ids[:known]).tolist()
+            rows += range(len(sample_ids), len(sample_ids) + len(ids) - known)
+            keys = keys.updated(dict(zip(rows, new_keys, strict=True)))
             appended = _rows(vectors, len(ids))[known:], np.array(new_labels[known:], np.int64)
             samples, sample_ids = samples.appended(*appended), np.append(sample_ids, ids[known:])
         return replace(self._with(samples), sample_ids=sample_ids, keys=keys)

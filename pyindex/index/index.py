@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from PIL import Image
 
-from pyindex.errors import InputError, NotFoundError
-from pyindex.index import checking, editing, loading, refitting, summary
+from pyindex.errors import InputError
+from pyindex.index import calibrating, checking, editing, refitting, summary
 from pyindex.index.intake import Intake, Source
 from pyindex.index.options import Options
 from pyindex.index.queries import Queries
@@ -23,6 +23,7 @@ from pyindex.inputs.networks.network import Network
 from pyindex.inputs.samples import Prepared, Sample, several
 from pyindex.learning.calibration import FEWEST_PAIRS
 from pyindex.store import identities, samples, staging
+from pyindex.store import strangers as stranger_rows
 from pyindex.store.codec import decode, encode
 from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
@@ -156,7 +157,7 @@ class Index(Queries):
     ) -> list[str]:
         """Enrol Samples, a folder or a manifest in one transaction, and return their keys."""
         intake = Intake.of(source, self._options(face), pattern, skip_bad)
-        return self._writer.load(intake, Work(progress))
+        return self._writer.enrol(intake, Work(progress))
 
     def sync(
         self,
@@ -176,11 +177,7 @@ class Index(Queries):
         intake = Intake.of(source, self._options(face), pattern, skip_bad)
         if not intake.corpus:
             raise InputError("source: sync needs a folder or a manifest, not a list.")
-        if before_removing and not dry_run:
-            with self._database.reading() as txn:
-                listed = loading.listed_samples(txn, intake.corpus)
-            before_removing([row.key for row in loading.vanished(intake, listed)], len(listed))
-        self._writer.load(intake, Work(progress), prune=True, dry_run=dry_run)
+        self._writer.enrol(intake, Work(progress), True, dry_run, before_removing)
         return intake.changes
 
     def remove(self, *keys: str) -> None:
@@ -190,9 +187,11 @@ class Index(Queries):
 
     def remove_identity(self, *names: str) -> list[str]:
         """Remove identities with all their samples, and return the samples' keys."""
+        with self._database.reading() as txn:
+            lookalikes = calibrating.strangers_matching(txn, editing.rows_of_identities(txn, names))
         with self._writer.transaction() as txn:
-            rows = {row for name in names for row in editing.rows_of_identity(txn, name)}
-            return editing.remove(txn, sorted(rows))
+            stranger_rows.delete(txn, lookalikes)
+            return editing.remove(txn, editing.rows_of_identities(txn, names))
 
     def rename(self, old: str, new: str) -> None:
         with self._writer.transaction() as txn:
@@ -202,7 +201,6 @@ class Index(Queries):
         """Give all of one identity's samples to another."""
         with self._writer.transaction() as txn:
             editing.merge(txn, identity, into)
-        self._writer.refit_if_due(txn.state)
 
     def update(
         self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
@@ -218,6 +216,8 @@ class Index(Queries):
         given = {"false_accept_rate": false_accept_rate, "auto_refit": auto_refit}
         with self._writer.transaction() as txn:
             changes = {name: value for name, value in given.items() if value is not None}
+            if changes == given:  # Giving them all is the way to mend damaged options.
+                txn.accept_options()
             txn.state.options = Options.from_json(txn.state.options).updated(changes).to_json()
 
     def refit(
@@ -232,6 +232,7 @@ class Index(Queries):
             raise InputError("kind: an index keeps its kind. Build a new one.")
         refitting.refit(self._database, Work(progress, executor), options)
         self._database.empty_wal()
+        self._writer.maintain()
 
     def calibrate(self, strangers: Iterable[Any]) -> None:
         """Set the thresholds by items of subjects who are not enrolled.
@@ -245,12 +246,13 @@ class Index(Queries):
             raise InputError(
                 f"strangers: {len(prepared)} are too few. Give {FEWEST_PAIRS} or more."
             )
-        with self._writer.transaction() as txn:
-            fitted = self._replica.model(txn)
-            if fitted is None:
-                raise NotFoundError(f"{txn.name}: it is empty. Add samples before calibrating.")
-            samples.replace_strangers(txn, prepared)
-            refitting.calibrate(txn, fitted)
+        while True:  # They are scored with no lock held, so a refit may come in between.
+            with self._database.reading() as txn:
+                model_id = txn.state.model_id
+                calibration = calibrating.measure_under_current_model(txn, prepared)
+            with self._writer.transaction() as txn:
+                if txn.state.model_id == model_id:
+                    return calibrating.save(txn, prepared, calibration)
 
     def check(self, *, repair: bool = True) -> CheckReport:
         """Test every stored part against its checksum and the others, and mend what is derived."""

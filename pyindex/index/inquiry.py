@@ -17,7 +17,7 @@ from pyindex.index.work import Work, numbered_batches
 from pyindex.inputs.samples import several
 from pyindex.learning.patches import RERANKED
 from pyindex.learning.subspaces import on_sphere
-from pyindex.store.database import Database
+from pyindex.store.samples import InputSource
 
 R = TypeVar("R")
 
@@ -27,7 +27,7 @@ _PROBES_AT_ONCE = 1024
 @dataclass(frozen=True)
 class Inquiry:
     options: Options
-    database: Database
+    stored_inputs: InputSource
     gallery: Gallery
     k: int
     rate: float
@@ -74,7 +74,7 @@ class Inquiry:
         if not gallery.fitted.in_parts:
             return matching.rank(gallery, probes, self.k)
         ranked = matching.rank(gallery, probes, max(self.k, RERANKED))
-        return reranking.by_parts(self.database, gallery, inputs, probes, ranked).cut(self.k)
+        return reranking.by_parts(self.stored_inputs, gallery, inputs, probes, ranked).cut(self.k)
 
     def _answers(self, ranked: Ranked, bar: float) -> list[Answer]:
         matches, model = self._matches(*ranked[:3]), self.gallery.fitted.id

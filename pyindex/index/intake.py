@@ -17,6 +17,7 @@ from pyindex.inputs.corpus import Corpus, list_corpus
 from pyindex.inputs.reader import Layout
 from pyindex.inputs.samples import Sample, normalised
 from pyindex.kinds import Kind
+from pyindex.store.samples import SampleRow
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Sample]
 
@@ -50,8 +51,9 @@ class Intake:
             intake._reject(key, problem)
         return intake
 
-    def read(self, known: Mapping[str, int], work: Work) -> Iterator[list[Arrival]]:
-        """`known` has the content hashes, by key, of files that need not be prepared again."""
+    def read(self, listed: Mapping[str, SampleRow], work: Work) -> Iterator[list[Arrival]]:
+        """`listed` has the corpus's samples by path. Unchanged files are not prepared again."""
+        known = {path: row.content_hash for path, row in listed.items()}
         total = len(self.samples) if isinstance(self.samples, Sized) else None
 
         def task(first: int, batch: Sequence[Sample]) -> Task:

@@ -1,8 +1,8 @@
 """A fitted model as the rows that it is stored in."""
 
 import json
-from dataclasses import asdict, fields
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,15 +23,42 @@ from pyindex.store.codec import damaged, decode, encode
 from pyindex.store.models import ModelRows, NodeRow
 from pyindex.store.transaction import Transaction
 
+T = TypeVar("T")
+
 _OWN_CALIBRATION = "own calibration"
+_TUNING = "search tuning"
+# For each class, the names that its fields are stored under, and the fields. The stored names are
+# part of the format: a rename in the code changes only the right-hand side.
+_STORED_FIELDS: dict[type, dict[str, str]] = {
+    Choice: {
+        "features": "features",
+        "keep": "keep",
+        "shrinkage": "shrinkage",
+        "dimension": "dimension",
+        "scoring": "scoring",
+    },
+    Census: {
+        "samples": "samples",
+        "identities": "identities",
+        "fitted_samples": "fitted_samples",
+        "fitted_identities": "fitted_identities",
+        "next_identity_id": "next_identity_id",
+    },
+    KdTree: {"axes": "axes", "split_axis": "split_axis", "split_value": "split_value"},
+    Calibration: {"fitted": "fitted", "later": "later", "strangers": "strangers"},
+    CompactSubspace: {"centre": "centre", "step": "step", "steps": "steps"},
+    LieLppMap: {"mean": "mean", "maps": "maps"},
+    Stage: {"whitening": "whitening"},
+    LocalModel: {"basis": "basis", "centre": "centre", "metric": "metric"},
+}
 
 
 def save(txn: Transaction, fitted: Fitted) -> None:
     embedding, mht = fitted.model.embedding, fitted.model.mht
     recipe = {
         "features": [feature.recipe() for feature in fitted.features],
-        "choice": asdict(fitted.model.choice),
-        "census": asdict(fitted.census),
+        "choice": _fields(fitted.model.choice),
+        "census": _fields(fitted.census),
         "nodes": len(mht.nodes),
     }
     blobs = {
@@ -41,7 +68,7 @@ def save(txn: Transaction, fitted: Fitted) -> None:
     }
     for position, stage in enumerate(embedding.stages):
         blobs[f"lie-lpp {position}"] = _blob(stage.lie_lpp)
-        blobs[f"whitening {position}"] = _blob(Stage(whitening=stage.whitening))
+        blobs[f"whitening {position}"] = _blob(stage)
     nodes = [_node_row(position, node) for position, node in enumerate(mht.nodes)]
     models.insert(txn, fitted.id, ModelRows(json.dumps(recipe), blobs, nodes))
 
@@ -50,24 +77,30 @@ def load(txn: Transaction, id_: int) -> Fitted:
     rows = models.load(txn, id_)
     recipe, parts = json.loads(rows.recipe), {n: decode(blob) for n, blob in rows.parts.items()}
     features = tuple(map(from_recipe, recipe["features"]))
-    own = parts.pop(_OWN_CALIBRATION, None)
+    own, _ = parts.pop(_OWN_CALIBRATION, None), parts.pop(_TUNING, None)
     if len(rows.nodes) != recipe["nodes"] or len(parts) != 3 + 2 * len(features):
         raise damaged(f"{txn.name}: the model")
     stages = tuple(
         Stage(
-            LieLppMap(**parts[f"lie-lpp {i}"]) if parts[f"lie-lpp {i}"] else None,
+            _restored(LieLppMap, parts[f"lie-lpp {i}"]) if parts[f"lie-lpp {i}"] else None,
             parts[f"whitening {i}"].get("whitening"),
         )
         for i in range(len(features))
     )
     model = Model(
-        Choice(**recipe["choice"] | {"features": tuple(recipe["choice"]["features"])}),
-        Embedding(stages, CompactSubspace(**parts["subspace"]) if parts["subspace"] else None),
-        Mht(KdTree(**parts["kd-tree"]), tuple(map(_node, rows.nodes))),
+        _restored(Choice, recipe["choice"] | {"features": tuple(recipe["choice"]["features"])}),
+        Embedding(
+            stages, _restored(CompactSubspace, parts["subspace"]) if parts["subspace"] else None
+        ),
+        Mht(_restored(KdTree, parts["kd-tree"]), tuple(map(_node, rows.nodes))),
         _calibration(parts["calibration"]),
     )
     return Fitted(
-        id_, features, model, Census(**recipe["census"]), _calibration(own) if own else None
+        id_,
+        features,
+        model,
+        _restored(Census, recipe["census"]),
+        _calibration(own) if own else None,
     )
 
 
@@ -75,24 +108,42 @@ def save_own_calibration(txn: Transaction, id_: int, calibration: Calibration | 
     models.put_part(txn, id_, _OWN_CALIBRATION, _blob(calibration) if calibration else None)
 
 
+def save_tuning(txn: Transaction, id_: int, tuning: Named) -> None:
+    models.put_part(txn, id_, _TUNING, encode(tuning))
+
+
+def load_tuning(txn: Transaction, id_: int) -> Named | None:
+    """How the model's large gallery is searched, if that has been tuned."""
+    blob = models.get_part(txn, id_, _TUNING)
+    return None if blob is None else decode(blob)
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    return {key: getattr(part, name) for key, name in _STORED_FIELDS[type(part)].items()}
+
+
+def _restored(kind: type[T], stored: Mapping[str, Any]) -> T:
+    return kind(**{_STORED_FIELDS[kind][key]: value for key, value in stored.items()})
+
+
 def _blob(part: Any) -> bytes:
-    """The fields of a dataclass of arrays that are not None."""
-    values = {field.name: getattr(part, field.name) for field in fields(part)} if part else {}
-    return encode({name: np.asarray(value) for name, value in values.items() if value is not None})
+    """The fields of a record of arrays that are not None."""
+    values = _fields(part) if part else {}
+    return encode({key: np.asarray(value) for key, value in values.items() if value is not None})
 
 
 def _calibration(arrays: Named) -> Calibration:
-    return Calibration(arrays["fitted"], arrays["later"], int(arrays["strangers"]))
+    return _restored(Calibration, {**arrays, "strangers": int(arrays["strangers"])})
 
 
 def _node_row(position: int, node: Node) -> NodeRow:
-    basis = encode(node.model._asdict() if node.model else {})
+    basis = _blob(node.model)
     counts = node.sample_count, node.accuracy, node.tested, node.wins, node.losses
     return NodeRow(position, node.parent, json.dumps(node.leaves), *counts, basis)
 
 
 def _node(row: NodeRow) -> Node:
     arrays = decode(row.basis)
-    model = LocalModel(**arrays) if arrays else None
+    model = _restored(LocalModel, arrays) if arrays else None
     tally = row.tested, round((row.accuracy or 0) * row.tested), row.wins, row.losses
     return Node(row.parent, tuple(json.loads(row.leaves)), row.sample_count, model, *tally)

@@ -54,18 +54,13 @@ def build(
     return _make(intake, database, checked, overwrite, Work(progress, executor))
 
 
-def build_alike(index: Index, source: Source, database: Place) -> Index:
-    """Build another index with the options that this one was given."""
-    options = index._options()
-    return _make(Intake.of(source, options), database, options, False, Work())
-
-
 def _make(
     intake: Intake | None, place: Place, options: Options, overwrite: bool, work: Work
 ) -> Index:
     building.build(intake, Location.of(place), options, overwrite, work)
     index = _open(place, options.network)
     index.built = intake.changes if intake else None
+    index._writer.maintain()
     index._replica.current()  # Replaces the cache of an overwritten index.
     return index
 
@@ -74,6 +69,8 @@ def _open(place: Place, network: Network | None) -> Index:
     database = Database.open(Location.of(place))
     try:
         with database.reading() as txn:
+            if not (txn.options_are_whole and txn.counters_are_whole):
+                return Index(database, network)  # So that `check` can be called.
             if not txn.state.ready:
                 raise StorageError(f"{txn.name}: its build did not finish. Run the build again.")
             if network and not Options.from_json(txn.state.options).network:

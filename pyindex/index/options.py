@@ -1,7 +1,7 @@
 """What an index was asked to be. It is stored with it, and outlives its models."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
@@ -14,6 +14,15 @@ from pyindex.learning.settings import Settings
 
 _OURS = {"kind", "features", "false_accept_rate", "auto_refit", "face"}
 _SETTINGS = {field.name for field in fields(Settings)}
+_STORED_SETTINGS = {  # The stored name of each field.
+    "mirror": "mirror",
+    "colour": "colour",
+    "keep": "keep",
+    "shrinkage": "shrinkage",
+    "dimension": "dimension",
+    "scoring": "scoring",
+    "height": "height",
+}
 
 
 @dataclass(frozen=True)
@@ -76,21 +85,43 @@ class Options:
         return options.updated({"face": face}) if face else options
 
     def to_json(self) -> str:
-        network = self.network and replace(self.network, function=None)
-        return json.dumps(asdict(replace(self, network=network)), default=lambda n: n.item())
+        """The stored form. Its names are part of the format, and never follow a rename here."""
+        network, layout = self.network, self.layout
+        stored = {
+            "kind": self.kind,
+            "features": self.features,
+            "false_accept_rate": self.false_accept_rate,
+            "auto_refit": self.auto_refit,
+            "face": self.face,
+            "settings": {key: getattr(self.settings, n) for key, n in _STORED_SETTINGS.items()},
+            "network": network
+            and {
+                "name": network.name,
+                "weights": network.weights,
+                "fingerprint": network.fingerprint,
+            },
+            "layout": layout and [layout.size, layout.unit, layout.names],
+        }
+        return json.dumps(stored, default=lambda number: number.item())
 
     @staticmethod
     @lru_cache(16)
     def from_json(text: str) -> "Options":
-        values = json.loads(text)
-        values["settings"] = Settings(**values["settings"])
-        if network := values["network"]:
-            values["network"] = Network(
-                network["name"], network["weights"], tuple(network["fingerprint"])
-            )
-        if layout := values["layout"]:
-            values["layout"] = Layout(layout[0], layout[1], tuple(layout[2]))
-        return Options(**values)
+        stored = json.loads(text)
+        network, layout = stored["network"], stored["layout"]
+        return Options(
+            kind=stored["kind"],
+            features=stored["features"],
+            false_accept_rate=stored["false_accept_rate"],
+            auto_refit=stored["auto_refit"],
+            face=stored["face"],
+            settings=Settings(
+                **{n: stored["settings"][key] for key, n in _STORED_SETTINGS.items()}
+            ),
+            network=network
+            and Network(network["name"], network["weights"], tuple(network["fingerprint"])),
+            layout=layout and Layout(layout[0], layout[1], tuple(layout[2])),
+        )
 
 
 def check_rate(rate: float) -> float:

@@ -17,6 +17,7 @@ from pyindex.inputs.networks.network import Network
 from pyindex.inputs.reader import Blame
 from pyindex.inputs.samples import Prepared, several
 from pyindex.store.database import Database
+from pyindex.store.samples import input_source
 
 
 class Queries:
@@ -89,7 +90,7 @@ class Queries:
         rate = options.false_accept_rate if rate is None else check_rate(rate)
         if snapshot.gallery is None:
             return EmptyInquiry(options)
-        return Inquiry(options, self._database, snapshot.gallery, int(k), rate)
+        return Inquiry(options, input_source(self._database), snapshot.gallery, int(k), rate)
 
     def _snapshot(self, wanted: Filter | None) -> Snapshot:
         snapshot = self._replica.current()

@@ -12,18 +12,15 @@ from functools import partial
 
 from pyindex.arrays import Floats
 from pyindex.errors import BusyError
-from pyindex.index import model_rows
+from pyindex.index import calibrating, model_rows
 from pyindex.index.fitted import Fitted, describe_stored
-from pyindex.index.gallery import Gallery
 from pyindex.index.options import Options
 from pyindex.index.training import GalleryEmptiedError, Labelling, Trainer
 from pyindex.index.work import Work, batched
-from pyindex.learning.calibration import score_strangers
-from pyindex.store import models, samples
-from pyindex.store.codec import decode
-from pyindex.store.transaction import Operation, State, Transaction, Transactions
+from pyindex.store import models, samples, strangers
+from pyindex.store.transaction import State, Transaction, Transactions
 
-GROWTH = 1.15  # A refit is due when samples added or moved have grown the gallery by this factor.
+GROWTH = 1.15  # A refit is due when as many samples have changed as would grow it by this factor.
 _LEASE_SECONDS = 60  # Automatic refits leave a lease this young to its holder.
 _DELETED_AT_ONCE = 2000
 
@@ -33,7 +30,8 @@ class LeaseLostError(BusyError):
 
 
 def is_due(state: State) -> bool:
-    return state.changes_since_fit > (1 - 1 / GROWTH) * state.sample_count > 0
+    changed = state.changes_since_fit > (1 - 1 / GROWTH) * state.sample_count
+    return state.sample_count > 0 and (changed or state.refit_after is not None)
 
 
 def refits_itself(state: State) -> bool:
@@ -41,27 +39,29 @@ def refits_itself(state: State) -> bool:
     return options.auto_refit and state.sample_count <= options.handling.quick_refit
 
 
-def refit(store: Transactions, work: Work, changes: dict[str, object] | None = None) -> None:
+def refit(store: Transactions, work: Work, changes: dict[str, object] | None = None) -> bool:
     """Fit a new model under the options with these `changes`, which are saved along with it.
 
     With `changes` of None the refit is automatic, and happens only if it is due and quick.
+    Returns whether there is a new model.
     """
     with store.writing() as txn:
         state = txn.state
-        taken = state.lease_model_id and time.time() - state.lease_time < _LEASE_SECONDS
+        taken = state.lease_model_id and abs(time.time() - state.lease_time) < _LEASE_SECONDS
         if changes is None and (taken or not (is_due(state) and refits_itself(state))):
-            return
+            return False
         options = Options.from_json(state.options).updated(changes or {})
         if not state.sample_count:
             state.options = options.to_json()
-            return
+            return False
         model_id = _lease(state)
     try:
         _Refit(store, options, work, model_id).run(changes or {})
     except GalleryEmptiedError:
         raise _overtaken(txn) from None
     finally:
-        _clear_up(store, model_id)
+        _clear_up(store, model_id, erase=state.refit_after is not None)
+    return True
 
 
 def fit_first(store: Transactions, work: Work) -> None:
@@ -99,17 +99,6 @@ def describe_missing(store: Transactions, fitted: Fitted, work: Work, after: int
     return after
 
 
-def calibrate(txn: Transaction, fitted: Fitted) -> None:
-    """Score the user's stored strangers, if there are any, against the gallery."""
-    strangers, own = [decode(data) for data in samples.stranger_inputs(txn)], None
-    if strangers:
-        enrolled = Gallery.load(txn, fitted).enrolled
-        scores = score_strangers(enrolled, fitted.vectors(strangers), fitted.model.choice.scoring)
-        own = fitted.model.calibration.with_own(scores)
-    model_rows.save_own_calibration(txn, fitted.id, own)
-    txn.log(Operation.EVERYTHING)
-
-
 class _Refit:
     def __init__(self, store: Transactions, options: Options, work: Work, model_id: int) -> None:
         self._store, self._options, self._work, self._model_id = store, options, work, model_id
@@ -118,21 +107,28 @@ class _Refit:
         store = self._store
         with _leased(store, self._model_id, write=False) as txn:
             start, saved = txn.state, models.exists(txn, self._model_id)
-            source = model_rows.load(txn, self._model_id) if saved else Labelling.read(txn)
-        fitted = source if isinstance(source, Fitted) else self._fit(source, start)
-        last = describe_missing(store, fitted, self._work)
+            source = (
+                model_rows.load(txn, self._model_id)
+                if saved
+                else Labelling.of(samples.labelling(txn))
+            )
+        fitted = source if isinstance(source, Fitted) else self._fit(source)
+        last = 0
+        while True:
+            last = describe_missing(store, fitted, self._work, last)
+            with _leased(store, fitted.id, write=False) as txn:
+                given = strangers.inputs(txn)
+                calibration = calibrating.measure(txn, fitted, given)
+            with _leased(store, fitted.id) as txn:
+                if strangers.inputs(txn) == given:
+                    describe_missing(txn, fitted, Work(), last)
+                    model_rows.save_own_calibration(txn, fitted.id, calibration)
+                    return _go_live(txn, fitted.id, start, changes)
 
-        with _leased(store, fitted.id) as txn:
-            describe_missing(txn, fitted, Work(), last)
-            models.activate(txn, fitted.id)
-            calibrate(txn, fitted)
-            txn.state.options = Options.from_json(txn.state.options).updated(changes).to_json()
-            txn.state.changes_since_fit -= start.changes_since_fit
-
-    def _fit(self, everyone: Labelling, start: State) -> Fitted:
+    def _fit(self, everyone: Labelling) -> Fitted:
         """Save a new model, and the descriptors of the samples that it was fitted to."""
-        trainer = Trainer(self._store, self._options, self._work)
-        fitted, ids, descriptors = trainer.train(self._model_id, everyone, start.next_identity_id)
+        trainer = Trainer(samples.input_source(self._store), self._options, self._work)
+        fitted, ids, descriptors = trainer.train(self._model_id, everyone)
         with _leased(self._store, fitted.id) as txn:
             model_rows.save(txn, fitted)
         for rows in batched(range(len(ids)), self._options.handling.batch):
@@ -141,6 +137,16 @@ class _Refit:
             _write(self._store, fitted, ids[part].tolist(), values)
             self._work.report("indexing", part.stop, len(everyone.ids))
         return fitted
+
+
+def _go_live(txn: Transaction, model_id: int, start: State, changes: dict[str, object]) -> None:
+    """Put a model in force that was fitted to the samples as they were at `start`."""
+    state = txn.state
+    models.activate(txn, model_id)
+    state.options = Options.from_json(state.options).updated(changes).to_json()
+    state.changes_since_fit -= start.changes_since_fit
+    if state.refit_after == start.refit_after:
+        state.refit_after = None
 
 
 def _lease(state: State) -> int:
@@ -172,11 +178,16 @@ def _write(store: Transactions, fitted: Fitted, ids: list[int], values: Sequence
         models.insert_descriptors(txn, fitted.id, {id_: embedded[id_] for id_ in alive})
 
 
-def _clear_up(store: Transactions, model_id: int) -> None:
-    """Give up the lease if it is still held, and delete every model that nobody uses."""
+def _clear_up(store: Transactions, model_id: int, erase: bool = False) -> None:
+    """Give up the lease if it is still held, and delete every model that nobody uses.
+
+    With `erase` they held traces of a removed person, and the file must be rewritten.
+    """
     after: int | None = 0
     while after is not None:
         with store.writing() as txn:
             if txn.state.lease_model_id == model_id:
                 txn.state.lease_model_id = None
             after = models.drop_unused(txn, after, _DELETED_AT_ONCE)
+            if erase:
+                txn.require_erasure()

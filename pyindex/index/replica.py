@@ -6,18 +6,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
+from pyindex.arrays import Named
 from pyindex.errors import StorageError
 from pyindex.index import model_rows
 from pyindex.index.fitted import Fitted
 from pyindex.index.gallery import Gallery
 from pyindex.index.options import Options
 from pyindex.retrieval import cache
-from pyindex.retrieval.table import with_room
+from pyindex.retrieval.table import is_large, with_room
+from pyindex.store import models
+from pyindex.store.codec import encode
 from pyindex.store.database import Database
 from pyindex.store.location import Location
-from pyindex.store.transaction import Operation, Stamp, Transaction
+from pyindex.store.transaction import Operation, Stamp, State, Transaction
 
 _SUFFIX = ".cache"
+_RETUNING_GROWTH = 1.5  # Less keeps the search nearer its best, and reloads galleries more often.
 SMALLEST_CACHED = 5000  # Fewer samples come from SQL as fast as from a file.
 
 
@@ -34,7 +38,7 @@ class Replica:
         self._database = database
         self._cache = database.location.companion(_SUFFIX)
         self._snapshot: Snapshot | None = None
-        self._model: tuple[Stamp, Fitted] | None = None
+        self._model: tuple[tuple[int, ...], Fitted] | None = None
         self._locks: dict[int, threading.Lock] = {}
 
     def current(self) -> Snapshot:
@@ -49,8 +53,7 @@ class Replica:
     def reading(self) -> Iterator[tuple[Transaction, Snapshot]]:
         """A transaction, and the snapshot of the same revision."""
         with ExitStack() as stack:
-            # A lock per process: a fork may copy one while another thread holds it.
-            with self._locks.setdefault(os.getpid(), threading.Lock()):
+            with self._lock():
                 txn = stack.enter_context(self._database.reading())
                 if self._snapshot is None or self._snapshot.stamp != txn.state.stamp:
                     options = Options.from_json(txn.state.options)
@@ -62,38 +65,69 @@ class Replica:
         """The model in force, without the gallery, which writers have no need of."""
         if txn.state.model_id is None:
             return None
-        known = self._model
-        if known and (known[0] == txn.state.stamp or _follows(txn.changes_since(known[0]))):
-            fitted = known[1]
-        else:
-            fitted = model_rows.load(txn, txn.state.model_id)
-        self._model = txn.state.stamp, fitted
-        return fitted
+        known, fingerprint = self._model, models.fingerprint(txn, txn.state.model_id)
+        if known is None or known[0] != fingerprint:
+            known = self._model = fingerprint, model_rows.load(txn, txn.state.model_id)
+        return known[1]
 
     def forget(self) -> None:
         self._snapshot = self._model = None
 
+    def tune_if_due(self, state: State) -> None:
+        """Tune the search of a gallery that has become large or much larger, and store the result.
+
+        Writers call this after they commit, so that readers never have to write.
+        """
+        if state.sample_count <= _RETUNING_GROWTH * state.tuned_for:
+            return
+        known = self._model
+        if known and known[1].id == state.model_id and not _is_large(state, known[1]):
+            return
+        with self._database.reading() as txn:
+            state, fitted = txn.state, self.model(txn)
+            if fitted is None or not _is_large(state, fitted):
+                return
+            gallery = self._loaded(txn, fitted, tuning=None)
+        with self._database.writing() as txn:
+            if txn.state.model_id == fitted.id and txn.state.tuned_for == state.tuned_for:
+                model_rows.save_tuning(txn, fitted.id, gallery.tuning())
+                txn.state.tuned_for = state.sample_count
+                txn.log(Operation.TUNING)
+        with self._lock():
+            self._snapshot = Snapshot(state.stamp, Options.from_json(state.options), gallery)
+
+    def _lock(self) -> threading.Lock:
+        """A lock for each process, since a fork may copy one while another thread holds it."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
     def _gallery_at(self, txn: Transaction) -> Gallery | None:
         fitted, old, gallery = self.model(txn), self._snapshot, None
-        if fitted and old and old.gallery:
-            gallery = self._advance(txn, old.gallery, old.stamp)
-        if fitted and not gallery:
-            gallery = self._from_cache(txn, fitted)
-        if gallery:
-            return gallery
-        self._discard_if_possible()
         if fitted is None:
+            self._discard_if_possible()
             return None
-        gallery = _loaded(txn, fitted)
+        if old and old.gallery:
+            gallery = self._advance(txn, old.gallery, old.stamp)
+        return (
+            gallery
+            or self._from_cache(txn, fitted)
+            or self._loaded(txn, fitted, model_rows.load_tuning(txn, fitted.id))
+        )
+
+    def _loaded(self, txn: Transaction, fitted: Fitted, tuning: Named | None) -> Gallery:
+        """Read the gallery from the database, tune its search unless told how, and cache it."""
+        self._discard_if_possible()
+        gallery = _read_gallery(txn, fitted, tuning)
         if len(gallery.sample_ids) >= SMALLEST_CACHED and self._save(gallery, txn.state.stamp):
             del gallery  # Go on from the file's pages, which processes share.
-            gallery = self._from_cache(txn, fitted) or _loaded(txn, fitted)
+            return self._from_cache(txn, fitted) or _read_gallery(txn, fitted, tuning)
         return gallery
 
     def _advance(self, txn: Transaction, gallery: Gallery, since: Stamp) -> Gallery | None:
         """None where loading afresh is needed, or is due because so much has changed."""
         changes = txn.changes_since(since)
         if changes is None or not _follows(changes) or gallery.is_worn:
+            return None
+        if Operation.TUNING in changes and not _tuned_as_stored(txn, gallery):
             return None
         if Operation.REMOVAL in changes:  # The remover may have been on another machine.
             self._discard_if_possible()
@@ -126,9 +160,21 @@ def discard_cache(location: Location) -> None:
         raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
 
 
-def _loaded(txn: Transaction, fitted: Fitted) -> Gallery:
+def _read_gallery(txn: Transaction, fitted: Fitted, tuning: Named | None) -> Gallery:
+    gallery = Gallery.load(txn, fitted)
+    if tuning is not None:
+        return gallery.indexed_like(tuning)
     by_hand = Options.from_json(txn.state.options).settings.scoring
-    return Gallery.load(txn, fitted).indexed(may_use_looks=not by_hand)
+    return gallery.indexed(may_use_looks=not by_hand)
+
+
+def _is_large(state: State, fitted: Fitted) -> bool:
+    return is_large(state.sample_count, fitted.model.width)
+
+
+def _tuned_as_stored(txn: Transaction, gallery: Gallery) -> bool:
+    stored = model_rows.load_tuning(txn, gallery.fitted.id)
+    return stored is not None and encode(stored) == encode(gallery.tuning())
 
 
 def _capacity(array: str, rows: int) -> int:

@@ -8,15 +8,18 @@ from pyindex import spd
 from pyindex.arrays import Floats, Named, best_first
 from pyindex.index.gallery import Gallery
 from pyindex.index.matching import Ranked
-from pyindex.store import samples
 from pyindex.store.codec import decode
-from pyindex.store.database import Database
+from pyindex.store.samples import InputSource
 
 _SAMPLES = 24
 
 
 def by_parts(
-    database: Database, gallery: Gallery, inputs: Sequence[Named], probes: Floats, ranked: Ranked
+    stored_inputs: InputSource,
+    gallery: Gallery,
+    inputs: Sequence[Named],
+    probes: Floats,
+    ranked: Ranked,
 ) -> Ranked:
     """Identities with none of a probe's nearest samples come last, in the order that they had.
 
@@ -30,8 +33,7 @@ def by_parts(
 
     nearest, asked = gallery.samples.nearest(probes, _SAMPLES)[1], list(map(parts_of, inputs))
     distances, rows = np.full(ranked.labels.shape, np.inf), ranked.rows.copy()
-    with database.reading() as txn:
-        stored = samples.prepared_inputs(txn, np.unique(gallery.sample_ids[nearest]).tolist())
+    stored = stored_inputs(np.unique(gallery.sample_ids[nearest]).tolist())
     for sample_id, blob in stored.items():
         row, parts = np.searchsorted(gallery.sample_ids, sample_id), parts_of(decode(blob))
         is_near = (nearest == row).any(axis=1, keepdims=True)

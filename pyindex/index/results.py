@@ -88,6 +88,22 @@ class Changes:
     """A message for each input that `skip_bad` left out."""
     ignored: list[str] = field(default_factory=list)
     """The corpus's files that are not samples, such as a README."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """The new key of each sample whose file moved inside its corpus, by its old key."""
+
+    def extend(self, later: "Changes") -> None:
+        self.moved.update(later.moved)
+        for name in vars(self).keys() - {"moved"}:
+            getattr(self, name).extend(getattr(later, name))
+
+
+@dataclass(frozen=True)
+class Alias:
+    """A retired name that a corpus still uses. Its new files under that name go to `identity`."""
+
+    name: str
+    identity: str
+    corpus: str
 
 
 @dataclass(frozen=True)
@@ -132,6 +148,7 @@ class Info:
     model: ModelInfo | None
     notes: list[str]
     """What the user should know or try."""
+    aliases: list[Alias] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

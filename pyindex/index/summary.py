@@ -6,9 +6,9 @@ from pyindex.index import refitting
 from pyindex.index.fitted import Fitted
 from pyindex.index.gallery import Gallery
 from pyindex.index.options import Options
-from pyindex.index.results import Info, ModelInfo, NodeInfo
+from pyindex.index.results import Alias, Info, ModelInfo, NodeInfo
 from pyindex.learning.model import FEWEST_IDENTITIES
-from pyindex.store import identities
+from pyindex.store import corpora, identities
 from pyindex.store.transaction import State, Transaction
 
 _POOR = 0.8
@@ -29,13 +29,19 @@ def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
         {name: value for name, value in asdict(options.settings).items() if value is not None},
         model,
         _notes(state, model, gallery.fitted) if model and gallery else [],
+        [Alias(*alias) for alias in corpora.all_aliases(txn)],
     )
 
 
 def refit_note(state: State) -> str:
+    if state.refit_after:
+        return (
+            "A refit is due: the model was fitted to someone who has since been removed, and holds"
+            " traces of them. Run `pyindex refit`."
+        )
     return (
-        f"A refit is due: {state.changes_since_fit} samples were added or moved since the model was"
-        " fitted. Run `pyindex refit`."
+        f"A refit is due: {state.changes_since_fit} samples were added, moved or removed since the"
+        " model was fitted. Run `pyindex refit`."
     )
 
 

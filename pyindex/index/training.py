@@ -1,6 +1,6 @@
 """Fitting a model to the stored samples, of which it reads a bounded number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -16,9 +16,9 @@ from pyindex.learning.embedding import Described
 from pyindex.learning.folds import holding_units, subsample
 from pyindex.learning.model import DECOYS, Model
 from pyindex.learning.selection import choose
-from pyindex.store import samples
 from pyindex.store.codec import decode, row_digest
-from pyindex.store.transaction import Transaction, Transactions
+from pyindex.store.models import Embedded
+from pyindex.store.samples import InputSource, SampleRow
 
 _NOISE_SEED = 0xDEC0751  # Not one that made-up data are likely to have been drawn from.
 _FEWEST_FITTED = 800
@@ -36,11 +36,14 @@ class Labelling:
     groups: Ints
 
     @classmethod
-    def read(cls, txn: Transaction) -> Self:
-        """A sample without a group is held out with its exact copies."""
+    def of(cls, batches: Iterable[Iterable[tuple[int, int, int, str | None]]]) -> Self:
+        """From batches of (id, identity id, content hash, group), in the order of the ids.
+
+        A sample without a group is held out with its exact copies.
+        """
         blocks = [
             np.array([(*row[:3], row_digest(row[3]) if row[3] else row[2]) for row in rows])
-            for rows in samples.labelling(txn)
+            for rows in batches
         ]
         ids, labels, contents, groups = np.concatenate(blocks).T
         return cls(ids, labels, holding_units(labels, groups, contents))
@@ -59,13 +62,11 @@ class GalleryEmptiedError(Exception):
 
 @dataclass(frozen=True)
 class Trainer:
-    store: Transactions
+    inputs: InputSource
     options: Options
     work: Work
 
-    def train(
-        self, model_id: int, everyone: Labelling, next_identity_id: int
-    ) -> tuple[Fitted, Ints, list[Floats]]:
+    def train(self, model_id: int, everyone: Labelling) -> tuple[Fitted, Ints, list[Floats]]:
         """The model, with the ids and descriptors of the samples that it was fitted to."""
         kind, given = self.options.handling, self.options.settings
         some = everyone[subsample(everyone.labels, kind.choosing, kind.choosing // 8)]
@@ -91,7 +92,7 @@ class Trainer:
         model = Model.fit(
             described, decoys, some.labels, some.groups, choice, given.height, menu.threshold
         )
-        census = Census(*everyone.size, *some.size, next_identity_id)
+        census = Census(*everyone.size, *some.size, int(everyone.labels.max()) + 1)
         return Fitted(model_id, features, model, census), some.ids, [d.values for d in described]
 
     def describe(
@@ -122,13 +123,27 @@ class Trainer:
     def _stored(self, ids: Ints) -> Iterator[dict[int, bytes]]:
         any_left = False
         for batch in batched(ids.tolist(), self.options.handling.batch):
-            with self.store.reading() as txn:
-                stored = samples.prepared_inputs(txn, batch)
-            if stored:
+            if stored := self.inputs(batch):
                 any_left = True
                 yield dict(sorted(stored.items()))
         if not any_left:
             raise GalleryEmptiedError
+
+
+def train_in_memory(
+    model_id: int,
+    rows: Sequence[SampleRow],
+    inputs: Mapping[int, bytes],
+    options: Options,
+    work: Work,
+) -> tuple[Fitted, dict[int, Embedded]]:
+    """Fit a model to samples that are in no database, and embed them all. Both go by sample id."""
+    everyone = Labelling.of([[(r.id, r.identity_id, r.content_hash, r.group) for r in rows]])
+    trainer = Trainer(lambda ids: {id_: inputs[id_] for id_ in ids}, options, work)
+    fitted, ids, descriptors = trainer.train(model_id, everyone)
+    embedded = dict(zip(ids.tolist(), fitted.embedded(descriptors), strict=True))
+    rest = {row.id: inputs[row.id] for row in rows if row.id not in embedded}
+    return fitted, embedded | fitted.embed_inputs(rest, options.handling.batch, work)
 
 
 def _tagged(features: Sequence[Feature], values: Sequence[Floats]) -> list[Described]:

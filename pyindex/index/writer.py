@@ -1,26 +1,28 @@
-"""What every write to an index must also do: keep its model, its cache and its file in order."""
+"""The write path, and what every write must also do: keep the model, cache and file in order."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from pyindex.errors import PyIndexError
-from pyindex.index import loading, refitting, summary
-from pyindex.index.enrolment import Shipment
+from pyindex.errors import InputError, PyIndexError
+from pyindex.index import calibrating, model_rows, refitting, summary
+from pyindex.index.applying import apply_plan, read_existing, record_layout, report_twins
+from pyindex.index.arrivals import Arrival
+from pyindex.index.fitted import Fitted
 from pyindex.index.intake import Intake
 from pyindex.index.options import Options
+from pyindex.index.plan import Plan, plan_write
 from pyindex.index.replica import Replica, discard_cache
+from pyindex.index.tracking import TrackedCorpus, track
+from pyindex.index.training import train_in_memory
 from pyindex.index.work import Work
-from pyindex.store import erasure, models
+from pyindex.store import erasure, models, strangers
 from pyindex.store.database import Database
-from pyindex.store.transaction import State, Transaction
+from pyindex.store.models import Embedded
+from pyindex.store.transaction import Stamp, State, Transaction
 
 _log = logging.getLogger("pyindex")
-
-
-class _DryRunError(Exception):
-    """Rolls a transaction back."""
 
 
 class Writer:
@@ -28,53 +30,127 @@ class Writer:
         self._database, self._replica = database, replica
         self._reminded: int | None = None  # The last model that was said to be due for a refit.
 
+    def enrol(
+        self,
+        intake: Intake,
+        work: Work,
+        prune: bool = False,
+        dry_run: bool = False,
+        before_removing: Callable[[list[str], int], None] | None = None,
+    ) -> list[str]:
+        """Read and embed a source with no lock held, then write it in one transaction."""
+        with self._database.reading() as txn:
+            known = track(txn, intake.corpus).listed if intake.corpus else {}
+        incoming = [sample for batch in intake.read(known, work) for sample in batch]
+        if intake.corpus and not incoming:
+            raise InputError(f"{intake.corpus.location}: none of its samples can be read.")
+        if dry_run or before_removing:
+            with self._database.writing() as txn:
+                plan = _plan(txn, intake, incoming, prune)[0]
+            if dry_run:
+                intake.changes.extend(plan.changes)
+                return plan.keys
+            assert before_removing
+            before_removing(plan.changes.removed, len(known))
+        while incoming:
+            stamp, fitted, embedded = self._embed(intake, incoming, work)
+            with self.transaction() as txn:
+                is_first = txn.state.model_id is None
+                if not (
+                    txn.state.stamp == stamp if is_first else self._replica.model(txn) is fitted
+                ):
+                    continue  # Another writer changed the model meanwhile.
+                plan, corpus = _plan(txn, intake, incoming, prune)
+                report_twins(txn, plan, incoming, refuse=corpus is None)
+                record_layout(txn, intake.layout)
+                calibrating.forget_strangers_among(txn, plan.deletes)
+                apply_plan(txn, plan, incoming, corpus)
+                descriptors = {row.id: embedded[i] for i, row in plan.inserts.items()}
+                models.insert_descriptors(txn, fitted.id, descriptors)
+                if is_first:
+                    _start_with(txn, fitted)
+            intake.changes.extend(plan.changes)
+            return plan.keys
+        return []
+
     @contextmanager
-    def transaction(self, work: Work | None = None) -> Iterator[Transaction]:
-        """It leaves a model just when there are samples, and no removed bytes."""
+    def transaction(self) -> Iterator[Transaction]:
+        """A write, then any refit that it calls for, and the erasure of what it removed."""
         with self._database.writing() as txn:
             yield txn
-            state = txn.state
-            if state.sample_count and state.model_id is None:
-                refitting.refit(txn, work or Work(), changes={})
-            elif state.model_id and not state.sample_count:
-                models.activate(txn, None)
-                models.drop_unused(txn, after=0, limit=1)
-                state.changes_since_fit = 0
-                state.options = replace(Options.from_json(state.options), layout=None).to_json()
+            if txn.state.model_id and not txn.state.sample_count:
+                _drop_model(txn)
             if txn.removed_something:  # Before the commit too, in case nothing runs after it.
                 discard_cache(self._database.location)
         if txn.removed_something:
             discard_cache(self._database.location)
-        erasure.erase(self._database, state, txn.removed_something)
+        self.maintain(txn.state, txn.removed_something)
 
-    def load(
-        self, intake: Intake, work: Work, prune: bool = False, dry_run: bool = False
-    ) -> list[str]:
-        """Read and embed a source with no lock held, then write it in one transaction."""
-        with self._database.reading() as txn:
-            fitted = None if dry_run else self._replica.model(txn)
-            known = loading.known_contents(loading.listed_samples(txn, intake.corpus))
-        shipments = [Shipment.of(arrivals, fitted) for arrivals in intake.read(known, work)]
-        keys: list[str] = []
-        with suppress(_DryRunError), self.transaction(work) as txn:
-            fitted = None if dry_run else self._replica.model(txn)
-            keys = loading.write_all(txn, intake, shipments, fitted, prune)
-            if dry_run:
-                raise _DryRunError
-        if not dry_run:
-            self.refit_if_due(txn.state)
-        return keys
+    def maintain(self, state: State | None = None, removed: bool = False) -> None:
+        """It follows a commit, so a failure here is a warning and not the write's failure."""
+        if state is None:
+            with self._database.reading() as txn:
+                state = txn.state
+        try:
+            state = self._refit_if_due(state)
+            self._replica.tune_if_due(state)
+        except PyIndexError as error:
+            _log.warning("The change is saved, but updating the model after it failed: %s", error)
+        erasure.erase(self._database, state, removed)
 
-    def refit_if_due(self, state: State) -> None:
-        """The write before it is committed, so a failure here must not look like its failure."""
-        if not refitting.is_due(state):
-            return
-        if refitting.refits_itself(state):
-            try:
-                with suppress(refitting.LeaseLostError):
-                    refitting.refit(self._database, Work())
-            except PyIndexError as error:
-                _log.warning("The change is saved, but the refit after it failed: %s", error)
-        elif Options.from_json(state.options).auto_refit and self._reminded != state.model_id:
+    def _refit_if_due(self, state: State) -> State:
+        # A removal during a refit makes another due at once.
+        while refitting.is_due(state) and refitting.refits_itself(state):
+            refitted = False
+            with suppress(refitting.LeaseLostError):
+                refitted = refitting.refit(self._database, Work())
+            with self._database.reading() as txn:
+                state = txn.state
+            if not (refitted and state.refit_after):
+                return state
+        is_wanted = refitting.is_due(state) and Options.from_json(state.options).auto_refit
+        if is_wanted and self._reminded != state.model_id:
             self._reminded = state.model_id
             _log.warning("%s: %s", self._database.name, summary.refit_note(state))
+        return state
+
+    def _embed(
+        self, intake: Intake, incoming: Sequence[Arrival], work: Work
+    ) -> tuple[Stamp, Fitted, dict[int, Embedded]]:
+        """Embed the samples, by position, under the model in force or else under a first model."""
+        with self._database.reading() as txn:
+            state, fitted = txn.state, self._replica.model(txn)
+            rows = {} if fitted else _plan(txn, intake, incoming, prune=False)[0].inserts
+        inputs = {i: sample.prepared for i, sample in enumerate(incoming) if sample.prepared}
+        options = Options.from_json(state.options)
+        if fitted is None:
+            by_id = {row.id: inputs[position] for position, row in rows.items()}
+            fitted, embedded = train_in_memory(
+                state.next_model_id, list(rows.values()), by_id, options, work
+            )
+            return state.stamp, fitted, {i: embedded[row.id] for i, row in rows.items()}
+        return state.stamp, fitted, fitted.embed_inputs(inputs, options.handling.batch, work)
+
+
+def _plan(
+    txn: Transaction, intake: Intake, incoming: Sequence[Arrival], prune: bool
+) -> tuple[Plan, TrackedCorpus | None]:
+    corpus = track(txn, intake.corpus) if intake.corpus else None
+    vanished = corpus.vanished(intake.unreadable) if corpus else []
+    return plan_write(incoming, read_existing(txn, incoming, corpus, vanished), prune), corpus
+
+
+def _start_with(txn: Transaction, fitted: Fitted) -> None:
+    model_rows.save(txn, fitted)
+    models.activate(txn, fitted.id)
+    txn.state.next_model_id, txn.state.changes_since_fit = fitted.id + 1, 0
+    if strangers.exist(txn):  # They outlived an earlier gallery, and a refit calibrates on them.
+        txn.require_refit()
+
+
+def _drop_model(txn: Transaction) -> None:
+    models.activate(txn, None)
+    models.drop_unused(txn, after=0, limit=1)
+    txn.state.changes_since_fit, txn.state.refit_after = 0, None
+    if not strangers.exist(txn):
+        txn.state.options = replace(Options.from_json(txn.state.options), layout=None).to_json()

@@ -40,12 +40,24 @@ class Ivf:
         centres = k_means(vectors[rows], count)
         width = _padded(centres).shape[1]
         for codes in [width // 4] * (width > _WIDE) + [width // 2]:
-            index = faiss.index_factory(width, f"IVF{count},PQ{codes}x4fs")
-            index.quantizer.add(_padded(centres))
+            index = _untrained(centres, codes)
             index.pq.cp.niter, index.pq.cp.min_points_per_centroid = 8, 1
             with threads_for(0):
                 index.train(_padded(vectors[rows[:_CODE_TRAINING]]))
             yield cls(index, centres).extended(vectors)
+
+    @classmethod
+    def from_quantisers(cls, arrays: Named) -> Self:
+        """An empty index with the lists and the codes of another."""
+        index = _untrained(arrays["centres"], len(arrays["codebook"]))
+        faiss.copy_array_to_vector(arrays["codebook"].ravel(), index.pq.centroids)
+        index.is_trained = True
+        return cls(index, arrays["centres"])
+
+    def quantisers(self) -> Named:
+        """Plain arrays, which unlike a serialised index do not depend on FAISS's version."""
+        codebook = faiss.vector_to_array(self.index.pq.centroids).reshape(self.index.pq.M, -1)
+        return {"centres": self.centres, "codebook": codebook}
 
     def __len__(self) -> int:
         return int(self.index.ntotal)
@@ -78,6 +90,12 @@ class Ivf:
     @classmethod
     def from_arrays(cls, arrays: Named) -> Self:
         return cls(faiss.deserialize_index(arrays["ivf"]), arrays["centres"])
+
+
+def _untrained(centres: Floats, codes: int) -> Any:
+    index = faiss.index_factory(_padded(centres).shape[1], f"IVF{len(centres)},PQ{codes}x4fs")
+    index.quantizer.add(_padded(centres))
+    return index
 
 
 def _padded(vectors: Floats) -> Floats:

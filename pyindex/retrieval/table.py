@@ -25,6 +25,11 @@ _SHALLOW = 64  # Coarse codes will do if no more of them than this must be score
 _SPARE = 4  # FAISS rounds near twins together, so a few more are fetched and scored exactly.
 
 
+def is_large(rows: int, width: int) -> bool:
+    """Whether so many vectors call for an approximate search."""
+    return rows * width > LARGEST_EXACT
+
+
 def with_room(rows: int) -> int:
     """The capacity to allocate. Pages that are never written take no memory."""
     return rows + rows // 4 + 64
@@ -51,7 +56,7 @@ class Table:
 
     @cached_property
     def is_large(self) -> bool:
-        return len(self.live) * int(self.buffer.shape[1]) > LARGEST_EXACT
+        return is_large(len(self.live), self.buffer.shape[1])
 
     def filtered(self, labels: Ints) -> Self:
         """What is left may lie far from a probe, beyond the effort that was calibrated."""
@@ -92,6 +97,16 @@ class Table:
             if (effort := tried._effort_to_find(targets, probes)).scan.depth <= _SHALLOW:
                 break
         return replace(self, ivf=ivf, effort=effort)
+
+    def tuning(self) -> Named:
+        """What `indexed` chose, so that another process can search alike."""
+        return self.ivf.quantisers() | self.effort.to_arrays() if self.ivf else {}
+
+    def indexed_like(self, tuning: Named) -> Self:
+        if "centres" not in tuning:
+            return self
+        ivf = Ivf.from_quantisers(tuning).extended(self.vectors)
+        return replace(self, ivf=ivf, effort=Effort.from_arrays(tuning))
 
     def closest(self, probes: Floats) -> Ints:
         """Each probe's nearest row, by a full scan that suits large batches."""

@@ -1,15 +1,24 @@
 """Every stored row against its checksum and against the other tables."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
 from pyindex.store import samples as sample_rows
 from pyindex.store.codec import digest, row_digest
 from pyindex.store.samples import SampleRow
-from pyindex.store.schema import descriptors, identities, inputs, samples, strangers, terms
-from pyindex.store.transaction import Operation, Transaction
+from pyindex.store.schema import (
+    changes,
+    descriptors,
+    identities,
+    inputs,
+    models,
+    samples,
+    strangers,
+    terms,
+)
+from pyindex.store.transaction import Operation, State, Transaction
 
 
 @dataclass
@@ -20,10 +29,16 @@ class Audit:
     bad_descriptors: set[int] = field(default_factory=set)
     bad_terms: set[int] = field(default_factory=set)
     bad_counts: bool = False
+    bad_options: bool = False
 
 
 def audit(txn: Transaction) -> Audit:
-    found = Audit()
+    found = Audit(bad_options=not txn.options_are_whole)
+    if found.bad_options:
+        found.lost.append(
+            f"the options are damaged, and now read {txn.unchecked_state.options}. Restore a"
+            " backup, or `configure` both the false-accept rate and automatic refits."
+        )
     if txn.connection.dialect.name == "sqlite":
         verdicts = txn.execute(sa.text("PRAGMA integrity_check(5)")).scalars()
         found.lost += [f"the file: {verdict}" for verdict in verdicts if verdict != "ok"]
@@ -35,13 +50,16 @@ def audit(txn: Transaction) -> Audit:
     if not all(_intact(data, sum_, id_) for id_, sum_, data in txn.execute(sa.select(strangers))):
         found.lost.append("the strangers given to calibrate are damaged. Calibrate again.")
 
-    count, used = 0, set[int]()
+    used = set[int]()
     for rows in txn.stream(sa.select(samples), 1000):
         checksums = {SampleRow._make(row[:-1]): row[-1] for row in rows}
         _audit_samples(txn, checksums, names, found)
-        count += len(rows)
         used.update(row.identity_id for row in checksums)
-    found.bad_counts = count != txn.state.sample_count or not used.issuperset(names)
+    found.bad_counts = (
+        not txn.counters_are_whole
+        or txn.unchecked_state != _recounted(txn)
+        or not used.issuperset(names)
+    )
     return found
 
 
@@ -51,7 +69,7 @@ def _audit_samples(
     ids = [row.id for row in rows]
     stored = txn.select_in(sa.select(inputs), inputs.c.sample_id, ids)
     good_inputs = {id_ for id_, checksum, data in stored if _intact(data, checksum, id_)}
-    query = sa.select(descriptors).where(descriptors.c.model_id == txn.state.model_id)
+    query = sa.select(descriptors).where(descriptors.c.model_id == txn.unchecked_state.model_id)
     stored = txn.select_in(query, descriptors.c.sample_id, ids)
     found.bad_descriptors |= set(ids) - {
         id_
@@ -72,19 +90,49 @@ def _audit_samples(
             found.lost.append(
                 f"sample {row.key!r}: its labels are damaged. Remove it and add it again."
             )
-        elif tagged[row.id] != sample_rows.terms_of(row):
+        # Format 0001 did not normalise the text, and a read-only database may still be in it.
+        elif tagged[row.id] not in (sample_rows.terms_of(row), sample_rows.terms_of(row, str)):
             found.bad_terms.add(row.id)
 
 
 def clear_derived(txn: Transaction, found: Audit) -> None:
-    """Mend the counts and the terms, and delete bad descriptors so that they are made again."""
+    """Mend the terms, and delete bad descriptors so that they are made again."""
     txn.delete_in(descriptors.c.sample_id, found.bad_descriptors)
     txn.delete_in(terms.c.sample_id, found.bad_terms)
     sample_rows.insert_terms(txn, sample_rows.find(txn, "id", found.bad_terms))
     has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
     txn.execute(identities.delete().where(~has_samples))
-    txn.state.sample_count = txn.execute(sa.select(sa.func.count()).select_from(samples)).scalar()
     txn.log(Operation.EVERYTHING)
+
+
+def mend_counters(txn: Transaction) -> None:
+    """Derive the state row's counters from the tables. What may have been due becomes due."""
+    txn.unchecked_state = state = _recounted(txn)
+    if not txn.counters_are_whole:
+        txn.counters_are_whole, state.ready, state.lease_model_id = True, True, None
+        state.changes_since_fit = min(max(state.changes_since_fit, 0), state.sample_count)
+        state.tuned_for = 0
+        txn.require_erasure()
+        if state.refit_after:
+            txn.require_refit()
+    txn.log(Operation.EVERYTHING)
+
+
+def _recounted(txn: Transaction) -> State:
+    """The state with the true number of samples, and with counters past every id in use."""
+
+    def highest(column: sa.Column[int]) -> int:
+        return int(txn.execute(sa.select(sa.func.max(column))).scalar() or 0)
+
+    state = txn.unchecked_state
+    return replace(
+        state,
+        sample_count=txn.execute(sa.select(sa.func.count()).select_from(samples)).scalar(),
+        revision=max(state.revision, highest(changes.c.revision)),
+        next_sample_id=max(state.next_sample_id, highest(samples.c.id) + 1),
+        next_identity_id=max(state.next_identity_id, highest(identities.c.id) + 1),
+        next_model_id=max(state.next_model_id, highest(models.c.id) + 1),
+    )
 
 
 def _intact(data: object, checksum: int, id_: int) -> bool:

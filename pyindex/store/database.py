@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from pyindex.errors import StorageError
 from pyindex.store import engines, migrate, schema
+from pyindex.store.engines import ReadOnlyError
 from pyindex.store.location import Location
 from pyindex.store.transaction import State, Transaction
 
@@ -35,6 +36,7 @@ class Database:
         self.location, self.name = location, location.name
         self._engine = engines.make_engine(location)
         self._closed = False
+        self._unmigrated = False
         self._watches = location.path is not None and not engines.is_frozen(location.path)
         self._watchers: list[sa.PoolProxiedConnection] = []
         _databases.add(self)
@@ -51,8 +53,7 @@ class Database:
             if revision is None:
                 raise StorageError(f"{location.name}: it is not a pyindex database.")
             if revision != schema.REVISIONS[-1]:
-                with database.connect(write=True) as connection:
-                    migrate.upgrade(connection, location.name)
+                database._migrate()
         except BaseException:
             database.close()
             raise
@@ -65,24 +66,35 @@ class Database:
     def initialise(self, state: State) -> None:
         with self.connect(write=True) as connection:
             migrate.upgrade(connection, self.name)
-            connection.execute(schema.state.insert(), {"id": 1, **vars(state)})
+            connection.execute(schema.state.insert(), {"id": 1, **state.to_row()})
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         with self.connect(write=False) as connection:
+            if self._unmigrated:
+                migrate.read_as_newest(connection, self.name)
             yield Transaction(connection, self.name)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
+        if self._unmigrated:
+            self._upgrade()
         with self.connect(write=True) as connection:
             transaction = Transaction(connection, self.name)
             yield transaction
             transaction.finish()
 
     @contextmanager
-    def connect(self, write: bool) -> Iterator[sa.Connection]:
-        """A transaction that commits at the end, or else rolls back."""
+    def connect(self, write: bool, cascade: bool = True) -> Iterator[sa.Connection]:
+        """A transaction that commits at the end, or else rolls back.
+
+        A migration turns `cascade` off: SQLite alters a table by dropping it for a copy, and
+        would delete every row that refers to it.
+        """
         with self._explained(), self._engine.connect() as connection:
+            if self.location.path and not cascade:
+                connection.detach()  # So that it never returns to the pool in this state.
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
             engines.begin(connection, write)
             yield connection
             connection.exec_driver_sql("COMMIT")
@@ -125,6 +137,18 @@ class Database:
     def close(self) -> None:
         self._closed = True
         self._drop_connections(close=True)
+
+    def _migrate(self) -> None:
+        """Migrate the database, or else read it as it is if it is read-only."""
+        try:
+            self._upgrade()
+        except ReadOnlyError:
+            self._unmigrated = True
+
+    def _upgrade(self) -> None:
+        with self.connect(write=True, cascade=False) as connection:
+            migrate.upgrade(connection, self.name)
+        self._unmigrated = False
 
     def _drop_connections(self, close: bool) -> None:
         with suppress(IndexError):

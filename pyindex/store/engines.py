@@ -15,6 +15,10 @@ WAIT_SECONDS = 30.0
 _WRITERS_LOCK = 0x7079696E646578  # "pyindex"
 
 
+class ReadOnlyError(StorageError):
+    """The file, the server or the role's privileges allow no writing."""
+
+
 def make_engine(location: Location) -> sa.Engine:
     # Transactions are begun by hand, and no thread ever waits for the pool.
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
@@ -76,7 +80,8 @@ def explain(error: BaseException, location: Location) -> StorageError:
         return StorageError(f"{location.name}: the file is damaged ({cause}). Restore a backup.")
     if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")):
         cause += "; is the disk full?"
-    return StorageError(f"{location.name}: the database could not be used ({cause}).")
+    kind = ReadOnlyError if code.startswith(("SQLITE_READONLY", "25006", "42501")) else StorageError
+    return kind(f"{location.name}: the database could not be used ({cause}).")
 
 
 def is_frozen(path: Path) -> bool:

@@ -21,18 +21,18 @@ def erase(database: Database, state: State, removed: bool) -> None:
     The file is rewritten when an identity has gone, and after any removal while that is quick.
     """
     path = database.location.path
-    if not path or not (removed or state.erasure_due):
+    if not path or not (removed or state.erase_after):
         return
     try:
-        if state.erasure_due or path.stat().st_size < _QUICK_TO_REWRITE:
+        if state.erase_after or path.stat().st_size < _QUICK_TO_REWRITE:
             database.rewrite()
         emptied = database.empty_wal(_PATIENCE if removed else 0)
-        if state.erasure_due or not emptied:
+        if state.erase_after or not emptied:
             with database.writing() as txn:
                 if not emptied:
                     txn.require_erasure()
-                elif txn.state.erasure_due == state.erasure_due:
-                    txn.state.erasure_due = None
+                elif txn.state.erase_after == state.erase_after:
+                    txn.state.erase_after = None
         if not emptied:
             raise StorageError("a long read still needs them")
     except (StorageError, OSError) as error:

@@ -1,12 +1,20 @@
 """Bringing a database's tables to today's schema."""
 
+import os
+import threading
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from pyindex.errors import StorageError
-from pyindex.store.schema import REVISIONS, VERSION_TABLE
+from pyindex.store import schema
+from pyindex.store.schema import OLDER_FORMATS, VERSION_TABLE, tables
+
+# Alembic keeps the running migration in global variables. There is a lock for each process, since a
+# fork may copy one while another thread holds it.
+_alembic_locks: dict[int, threading.Lock] = {}
 
 
 def stored_revision(connection: sa.Connection, name: str) -> str | None:
@@ -14,24 +22,92 @@ def stored_revision(connection: sa.Connection, name: str) -> str | None:
     if not connection.dialect.has_table(connection, VERSION_TABLE):
         return None
     revision: str | None = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
-    if revision not in REVISIONS:
+    if revision not in schema.REVISIONS:
         raise StorageError(
             f"{name}: its format, {revision}, is from a newer pyindex than this one, which reads up"
-            f" to {REVISIONS[-1]}. Upgrade pyindex."
+            f" to {schema.REVISIONS[-1]}. Upgrade pyindex."
         )
     return revision
 
 
-def upgrade(connection: sa.Connection, name: str) -> None:
-    """The caller holds the writers' lock."""
-    if stored_revision(connection, name) == REVISIONS[-1]:
+def upgrade(connection: sa.Connection, name: str, target: str | None = None) -> None:
+    """Run the migrations inside the caller's write transaction, and check what they leave.
+
+    An error or a kill rolls all of them back, so the database stays in the format that it had.
+    """
+    current, target = stored_revision(connection, name), target or schema.REVISIONS[-1]
+    if current == target:
         return
+    before = _row_counts(connection), _broken_references(connection)
+    with _alembic_locks.setdefault(os.getpid(), threading.Lock()):
+        rewritten = _run_revisions(connection, current, target)
+    counts = _row_counts(connection)
+    shrunk = {table for table, count in before[0].items() if counts.get(table, 0) < count}
+    shrunk -= rewritten
+    if shrunk or _broken_references(connection) > before[1]:
+        harm = f"lost rows of {', '.join(sorted(shrunk))}" if shrunk else "broken references"
+        raise StorageError(
+            f"{name}: migrating it from format {current} would have {harm}, so it was left as it"
+            " is. Please report this."
+        )
+
+
+def read_as_newest(connection: sa.Connection, name: str) -> None:
+    """Make this connection's queries see an older format as today's tables, writing nothing.
+
+    Its owner may migrate the database at any time, so each transaction asks for the format.
+    """
+    stand_ins = OLDER_FORMATS.get(stored_revision(connection, name) or "", {})
+    main = "main." if connection.dialect.name == "sqlite" else ""
+
+    def with_stand_ins(statement: str, parameters: Any, **_: Any) -> tuple[str, Any]:
+        used = [f"{table} AS ({sql})" for table, sql in stand_ins.items() if table in statement]
+        prefix = f"WITH {', '.join(used)} ".format(main=main) if used else ""
+        return prefix + statement, parameters
+
+    sa.event.listen(connection, "before_cursor_execute", with_stand_ins, retval=True, named=True)
+
+
+def stored_tables(connection: sa.Connection) -> list[sa.Table]:
+    """Our tables as the database has them, whatever its format; parents come before children."""
+    found = sa.MetaData()
+    found.reflect(connection, only=_table_names(connection))
+    return found.sorted_tables
+
+
+def _run_revisions(connection: sa.Connection, current: str | None, target: str) -> set[str]:
+    """Returns the tables whose rows the revisions say that they replace."""
     from alembic import command
     from alembic.config import Config
+    from alembic.script import ScriptDirectory
 
+    config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
+    config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
+    command.upgrade(config, target)
+    scripts = ScriptDirectory.from_config(config).iterate_revisions(target, current)
+    return {table for script in scripts for table in getattr(script.module, "rewrites", ())}
+
+
+def scripts_folder() -> Path:
     environment = find_spec("pyindex.migrations.env")
     assert environment is not None
-    config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
-    folder = Path(environment.origin or "").parent
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    command.upgrade(config, "head")
+    return Path(environment.origin or "").parent
+
+
+def _table_names(connection: sa.Connection) -> list[str]:
+    return [name for name in sa.inspect(connection).get_table_names() if name in tables.tables]
+
+
+def _row_counts(connection: sa.Connection) -> dict[str, int]:
+    count = sa.select(sa.func.count())
+    return {
+        name: connection.execute(count.select_from(sa.table(name))).scalar_one()
+        for name in _table_names(connection)
+    }
+
+
+def _broken_references(connection: sa.Connection) -> int:
+    """PostgreSQL goes on enforcing its foreign keys during a migration, and SQLite does not."""
+    names = _table_names(connection) if connection.dialect.name == "sqlite" else []
+    checks = (connection.exec_driver_sql(f"PRAGMA foreign_key_check({name})") for name in names)
+    return sum(len(check.all()) for check in checks)

@@ -52,6 +52,19 @@ def put_part(txn: Transaction, id_: int, name: str, data: bytes | None) -> None:
         txn.insert(model_parts, [(id_, name, digest(data), data)])
 
 
+def get_part(txn: Transaction, id_: int, name: str) -> bytes | None:
+    query = sa.select(model_parts).where(model_parts.c.model_id == id_, model_parts.c.name == name)
+    part = txn.execute(query).first()
+    return verified(part.data, part.checksum, 0, f"{txn.name}: the model") if part else None
+
+
+def fingerprint(txn: Transaction, id_: int) -> tuple[int, ...]:
+    """The model's number and its parts' checksums. Two databases can each have a model 1."""
+    query = sa.select(model_parts.c.checksum).where(model_parts.c.model_id == id_)
+    recipe = sa.select(models.c.checksum).where(models.c.id == id_)
+    return id_, *sorted(checksum for (checksum,) in txn.tuples(query.union_all(recipe)))
+
+
 def exists(txn: Transaction, id_: int) -> bool:
     return txn.execute(sa.select(models.c.id).where(models.c.id == id_)).first() is not None
 
@@ -73,7 +86,7 @@ def load(txn: Transaction, id_: int) -> ModelRows:
 
 
 def activate(txn: Transaction, id_: int | None) -> None:
-    txn.state.model_id, txn.state.lease_model_id = id_, None
+    txn.state.model_id, txn.state.lease_model_id, txn.state.tuned_for = id_, None, 0
     txn.log(Operation.EVERYTHING)
 
 
@@ -113,15 +126,16 @@ def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list
 
 
 def vectors(
-    txn: Transaction, ids: Collection[int] | None
+    txn: Transaction, model_id: int, ids: Collection[int] | None
 ) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[str], bytes]]:
-    """Batches of ids, identity ids, keys and joined vectors: of these samples, or of all."""
-    ours = (descriptors.c.sample_id == samples.c.id) & (
-        descriptors.c.model_id == txn.state.model_id
-    )
+    """Batches of ids, identity ids, keys and joined vectors: of these samples, or of all.
+
+    Under the model in force a missing vector is damage. A later model may not have reached it yet.
+    """
+    ours = (descriptors.c.sample_id == samples.c.id) & (descriptors.c.model_id == model_id)
     query = sa.select(
         *samples.c["id", "identity_id", "key"], *descriptors.c["vector", "vector_checksum"]
-    ).outerjoin(descriptors, ours)
+    ).join(descriptors, ours, isouter=model_id == txn.state.model_id)
     some = None if ids is None else [sorted(txn.select_in(query, samples.c.id, ids))]
     for rows in filter(None, some or txn.stream(query, 10_000)):
         found, labels, keys, blobs, checksums = zip(*rows, strict=True)

@@ -1,15 +1,22 @@
-"""Samples, their prepared inputs, and the corpora that they came from."""
+"""Samples, their prepared inputs, and the terms that find them by their metadata."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
 from pyindex.store import identities
 from pyindex.store.codec import digest, row_digest, verified
-from pyindex.store.schema import corpora, inputs, samples, strangers, terms
-from pyindex.store.transaction import Operation, Transaction
+from pyindex.store.schema import corpora, files, inputs, samples, terms
+from pyindex.store.transaction import Operation, Transaction, Transactions
+
+InputSource: TypeAlias = Callable[[Collection[int]], dict[int, bytes]]
+"""Gives the encoded inputs of the samples with these ids, less any that have been removed."""
+
+_nfc = partial(unicodedata.normalize, "NFC")
 
 
 class SampleRow(NamedTuple):
@@ -30,6 +37,16 @@ ROWS = sa.select(*(samples.c[name] for name in SampleRow._fields))
 def find(txn: Transaction, column: str, values: Collection[Any]) -> list[SampleRow]:
     """The samples whose `column` has one of these values, oldest first."""
     return sorted(map(SampleRow._make, txn.select_in(ROWS, samples.c[column], values)))
+
+
+def read_from_files(txn: Transaction, content_hashes: Collection[int]) -> list[SampleRow]:
+    """The samples that were read from a file with one of these contents, oldest first."""
+    rows = txn.select_in(ROWS.join(files), files.c.content_hash, content_hashes)
+    return sorted(map(SampleRow._make, rows))
+
+
+def mark_as_files(txn: Transaction, rows: Sequence[SampleRow]) -> None:
+    txn.insert(files, [(row.id, row.content_hash) for row in rows])
 
 
 def everything(txn: Transaction) -> Iterator[SampleRow]:
@@ -61,22 +78,31 @@ def insert(txn: Transaction, rows: Sequence[SampleRow], prepared: Sequence[bytes
 
 
 def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> None:
-    """Replace rows by their new versions, which keep their ids and keys."""
+    """Replace rows by their new versions, which keep their ids."""
     if not changes:
         return
+    by_id = samples.update().where(samples.c.id == sa.bindparam("old"))
+    rekeyed = [old for old, new in changes if old.key != new.key]
+    if rekeyed:  # Keys may change places, so each first gets a blank one that no user can choose.
+        txn.connection.execute(by_id, [{"old": r.id, "key": _blank_key(r.id)} for r in rekeyed])
     values = [{"old": new.id, **new._asdict(), "checksum": row_digest(*new)} for _, new in changes]
-    txn.connection.execute(samples.update().where(samples.c.id == sa.bindparam("old")), values)
+    txn.connection.execute(by_id, values)
     txn.delete_in(terms.c.sample_id, [new.id for _, new in changes])
     insert_terms(txn, [new for _, new in changes])
     moved = [old for old, new in changes if old.identity_id != new.identity_id]
     txn.state.changes_since_fit += len(moved)
-    txn.log(Operation.SAMPLE, [row.id for row in moved])
+    txn.log(Operation.SAMPLE, [row.id for row in moved + rekeyed])
     txn.log(Operation.OTHER)
+
+
+def _blank_key(id_: int) -> str:
+    return f"{id_:b}".replace("0", " ").replace("1", "\t")
 
 
 def delete(txn: Transaction, rows: Sequence[SampleRow]) -> None:
     txn.delete_in(samples.c.id, [row.id for row in rows])
     txn.state.sample_count -= len(rows)
+    txn.state.changes_since_fit += len(rows)
     txn.log(Operation.REMOVAL, [row.id for row in rows])
 
 
@@ -84,6 +110,7 @@ def tidy_after(txn: Transaction, gone: Sequence[SampleRow]) -> None:
     """Drop the identities and corpora that these rows were the last of."""
     if identities.drop_empty(txn, {row.identity_id for row in gone}) and txn.removed_something:
         txn.require_erasure()
+        txn.require_refit()  # Their samples can be recovered from a small gallery's model.
     if any(row.corpus_id for row in gone):
         txn.execute(corpora.delete().where(~sa.exists().where(samples.c.corpus_id == corpora.c.id)))
 
@@ -94,10 +121,25 @@ def prepared_inputs(txn: Transaction, ids: Collection[int]) -> dict[int, bytes]:
     return {id_: verified(data, checksum, id_, what) for id_, checksum, data in rows}
 
 
+def input_source(store: Transactions) -> InputSource:
+    def read(ids: Collection[int]) -> dict[int, bytes]:
+        with store.reading() as txn:
+            return prepared_inputs(txn, ids)
+
+    return read
+
+
+def unchecked_inputs(txn: Transaction, ids: Collection[int]) -> set[bytes]:
+    """The inputs without a check, since a damaged sample must still be removable."""
+    return {data for (data,) in txn.select_in(sa.select(inputs.c.data), inputs.c.sample_id, ids)}
+
+
 def matching(txn: Transaction, where: Mapping[str, Any]) -> set[int]:
     """The ids of the samples that have, under each name, one of the values given for it."""
     query = sa.select(terms.c.sample_id)
-    each = [txn.select_in(query, terms.c.term, _terms(*condition)) for condition in where.items()]
+    # Format 0001 hashed text as it was typed, and a read-only database may still be in it.
+    wanted = [_terms(*pair) | _terms(*pair, normalise=str) for pair in where.items()]
+    each = [txn.select_in(query, terms.c.term, any_of) for any_of in wanted]
     return set.intersection(*({id_ for (id_,) in rows} for rows in each))
 
 
@@ -105,42 +147,14 @@ def insert_terms(txn: Transaction, rows: Sequence[SampleRow]) -> None:
     txn.insert(terms, [(term, row.id) for row in rows if row.metadata for term in terms_of(row)])
 
 
-def terms_of(row: SampleRow) -> set[int]:
-    return {term for pair in json.loads(row.metadata or "{}").items() for term in _terms(*pair)}
+def terms_of(row: SampleRow, normalise: Callable[[str], str] = _nfc) -> set[int]:
+    pairs = json.loads(row.metadata or "{}").items()
+    return {term for name, value in pairs for term in _terms(name, value, normalise)}
 
 
-def _terms(name: str, value: Any) -> set[int]:
+def _terms(name: str, value: Any, normalise: Callable[[str], str] = _nfc) -> set[int]:
     """Values are compared as text, since a manifest's 2020 is text and a program's is a number."""
     values = value if isinstance(value, list) else [value]
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-    return {
-        row_digest(name, v if isinstance(v, str) else json.dumps(v, sort_keys=True)) for v in whole
-    }
-
-
-def corpus_ids(txn: Transaction) -> dict[str, int]:
-    return {json.loads(location): id_ for id_, location in txn.execute(sa.select(corpora))}
-
-
-def place_corpus(txn: Transaction, id_: int | None, location: str) -> int:
-    """Record where a corpus is, as JSON because a path need not be valid Unicode."""
-    if id_ is None:
-        id_ = max(corpus_ids(txn).values(), default=0) + 1
-        txn.insert(corpora, [(id_, json.dumps(location))])
-    else:
-        txn.execute(corpora.update().where(corpora.c.id == id_), {"location": json.dumps(location)})
-    return id_
-
-
-def stranger_inputs(txn: Transaction) -> list[bytes]:
-    rows = txn.execute(sa.select(strangers).order_by(strangers.c.id))
-    return [
-        verified(data, sum_, id_, f"{txn.name}: a stranger's input") for id_, sum_, data in rows
-    ]
-
-
-def replace_strangers(txn: Transaction, prepared: Sequence[bytes]) -> None:
-    if txn.execute(strangers.delete()).rowcount:
-        txn.log(Operation.REMOVAL)
-        txn.require_erasure()
-    txn.insert(strangers, [(i, digest(data, i), data) for i, data in enumerate(prepared, 1)])
+    texts = (v if isinstance(v, str) else json.dumps(v, sort_keys=True) for v in whole)
+    return {row_digest(normalise(name), normalise(text)) for text in texts}

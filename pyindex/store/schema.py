@@ -9,7 +9,24 @@ from typing import Any
 import sqlalchemy as sa
 
 VERSION_TABLE = "pyindex_alembic_version"
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
+
+# A read-only database cannot be migrated. For each older format, these queries stand in for the
+# tables that have changed since. {main} is the prefix that reaches the real table of the same name.
+OLDER_FORMATS = {
+    "0001": {
+        "pyindex_state": (
+            "SELECT *, erasure_due AS erase_after, NULL AS refit_after, 0 AS tuned_for,"
+            " NULL AS options_checksum, NULL AS checksum FROM {main}pyindex_state"
+        ),
+        "pyindex_corpora": "SELECT *, NULL AS machine, NULL AS inode FROM {main}pyindex_corpora",
+        "pyindex_aliases": (
+            "SELECT DISTINCT corpus_id, name, identity_id FROM {main}pyindex_aliases"
+            " JOIN pyindex_samples USING (identity_id)"
+            " WHERE corpus_id IS NOT NULL AND name NOT IN (SELECT name FROM pyindex_identities)"
+        ),
+    },
+}
 
 tables = sa.MetaData()
 
@@ -45,7 +62,11 @@ state = sa.Table(
     sa.Column("model_id", sa.BigInteger),
     sa.Column("lease_model_id", sa.BigInteger),
     _required("lease_time", sa.Double),
-    sa.Column("erasure_due", sa.BigInteger),
+    sa.Column("erase_after", sa.BigInteger),
+    sa.Column("refit_after", sa.BigInteger),
+    _required("tuned_for"),
+    _required("options_checksum"),
+    _required("checksum"),
 )
 
 changes = sa.Table(
@@ -65,15 +86,23 @@ identities = sa.Table(
     _required("checksum"),
 )
 
-# Names that a rename or a merge retired, and that a corpus may still use.
+corpora = sa.Table(
+    "pyindex_corpora",
+    tables,
+    _key("id"),
+    _required("location", sa.Text),
+    sa.Column("machine", sa.Text),
+    sa.Column("inode", sa.Text),
+)
+
+# Names that a rename or a merge retired, and that one corpus still uses.
 aliases = sa.Table(
     "pyindex_aliases",
     tables,
+    _key("corpus_id", _owned_by(corpora)),
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("identity_id", _Id, _owned_by(identities), nullable=False, index=True),
 )
-
-corpora = sa.Table("pyindex_corpora", tables, _key("id"), _required("location", sa.Text))
 
 samples = sa.Table(
     "pyindex_samples",
@@ -87,6 +116,15 @@ samples = sa.Table(
     sa.Column("corpus_id", _Id, sa.ForeignKey(corpora.c.id), index=True),
     sa.Column("listing", sa.Text),
     _required("checksum"),
+)
+
+# Finds the samples that were read from files by their content. An index on the samples' own column
+# would cost a build of a million vectors as many random writes.
+files = sa.Table(
+    "pyindex_files",
+    tables,
+    _key("sample_id", _owned_by(samples)),
+    _required("content_hash", index=True),
 )
 
 # A hash of each (name, value) in a sample's metadata, to filter by.

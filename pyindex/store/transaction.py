@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import sqlalchemy as sa
 
 from pyindex.store import schema
-from pyindex.store.codec import damaged
+from pyindex.store.codec import damaged, row_digest
 
 _ROWS_PER_INSERT = 512
 _MOST_LOGGED = 5_000  # Past this many targets, a reader is better off starting again.
@@ -21,9 +21,11 @@ _REVISIONS_KEPT = 10_000
 
 class Operation(StrEnum):
     SAMPLE = "sample"
-    """A sample was added, or changed its identity."""
+    """A sample was added, or changed its identity or its key."""
     REMOVAL = "removal"
     NAME = "name"
+    TUNING = "tuning"
+    """The search of a large gallery was tuned again."""
     EVERYTHING = "everything"
     OTHER = "other"
     """Nothing that a reader keeps in memory has changed."""
@@ -50,12 +52,33 @@ class State:
     model_id: int | None = None
     lease_model_id: int | None = None
     lease_time: float = 0.0
-    erasure_due: int | None = None
+    erase_after: int | None = None
     """The revision after which the file must be rewritten, to be rid of what it removed."""
+    refit_after: int | None = None
+    """The revision after which a model must be fitted, because an identity has gone."""
+    tuned_for: int = 0
+    """The number of samples that the model's search was last tuned for, or 0."""
 
     @property
     def stamp(self) -> Stamp:
         return Stamp(self.revision, self.token)
+
+    def to_row(self) -> dict[str, Any]:
+        """The stored row. The options have their own checksum, since they cannot be derived."""
+        values = vars(self)
+        counters = [values[name] for name in _CHECKSUMMED]
+        checksums = {
+            "options_checksum": row_digest(self.options),
+            "checksum": row_digest(*counters),
+        }
+        return values | checksums
+
+
+_CHECKSUMMED = (
+    *("ready", "revision", "token", "next_sample_id", "next_identity_id", "next_model_id"),
+    *("sample_count", "changes_since_fit", "model_id", "lease_model_id"),
+    *("erase_after", "refit_after", "tuned_for"),
+)
 
 
 class Transactions(Protocol):
@@ -65,7 +88,9 @@ class Transactions(Protocol):
     def writing(self) -> AbstractContextManager["Transaction"]: ...
 
 
-_READ_STATE = sa.select(*(schema.state.c[field.name] for field in fields(State)))
+_READ_STATE = sa.select(
+    *schema.state.c["options_checksum", "checksum", *(field.name for field in fields(State))]
+)
 _WRITE_STATE = schema.state.update()
 
 
@@ -77,9 +102,24 @@ class Transaction:
         row = connection.execute(_READ_STATE).first()
         if row is None:
             raise damaged(name)
-        self.state = State(*row)
-        self._before = replace(self.state)
+        self.unchecked_state = State(*row[2:])
+        self._before = replace(self.unchecked_state)
         self._log: dict[Operation, set[int]] = {}
+        expected = self._before.to_row()
+        # A read-only database of format 0001 has no checksums.
+        self.options_are_whole = row.options_checksum in (None, expected["options_checksum"])
+        self.counters_are_whole = row.checksum in (None, expected["checksum"])
+
+    @property
+    def state(self) -> State:
+        if not (self.options_are_whole and self.counters_are_whole):
+            raise damaged(f"{self.name}: its state row")
+        return self.unchecked_state
+
+    def accept_options(self) -> None:
+        """Take the options as they now read, and give them a new checksum."""
+        self.options_are_whole = True
+        self.log(Operation.OTHER)
 
     def reading(self) -> AbstractContextManager["Transaction"]:
         return nullcontext(self)
@@ -127,7 +167,10 @@ class Transaction:
 
     def require_erasure(self) -> None:
         if self.connection.dialect.name == "sqlite":
-            self.state.erasure_due = self.state.revision + 1
+            self.state.erase_after = self.state.revision + 1
+
+    def require_refit(self) -> None:
+        self.state.refit_after = self.state.revision + 1
 
     @property
     def removed_something(self) -> bool:
@@ -158,7 +201,7 @@ class Transaction:
             log = {Operation.EVERYTHING: {0}}
         state = self.state
         state.revision, state.token = state.revision + 1, secrets.randbits(63)
-        self.execute(_WRITE_STATE, vars(state))
+        self.execute(_WRITE_STATE, state.to_row())
         entries = [(state.revision, str(op), id_, state.token) for op in log for id_ in log[op]]
         self.insert(schema.changes, entries)
         if state.revision % 100 == 0:

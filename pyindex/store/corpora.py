@@ -1,0 +1,59 @@
+"""The folders and manifests that samples came from, and the retired names that each still uses."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from pyindex.store.schema import aliases, corpora, identities
+from pyindex.store.transaction import Transaction
+
+
+class CorpusRow(NamedTuple):
+    id: int
+    location: str
+    machine: str | None
+    """The machine that last read it, or None if none has since format 0001."""
+    inode: str | None
+    """Its folder's inode, which is the same on every machine that mounts that folder."""
+
+
+def everything(txn: Transaction) -> list[CorpusRow]:
+    rows = txn.execute(sa.select(corpora).order_by(corpora.c.id))
+    return [CorpusRow(id_, json.loads(location), *rest) for id_, location, *rest in rows]
+
+
+def save(txn: Transaction, corpus: CorpusRow) -> None:
+    """The location is stored as JSON, because a path need not be valid Unicode."""
+    values = corpus._replace(location=json.dumps(corpus.location))
+    if not txn.execute(
+        corpora.update().where(corpora.c.id == corpus.id), values._asdict()
+    ).rowcount:
+        txn.insert(corpora, [values])
+
+
+def aliases_of(txn: Transaction, corpus_id: int) -> dict[str, int]:
+    """The identity that each retired name stands for in one corpus."""
+    query = sa.select(aliases.c.name, aliases.c.identity_id)
+    return dict(txn.execute(query.where(aliases.c.corpus_id == corpus_id)).all())
+
+
+def all_aliases(txn: Transaction) -> list[tuple[str, str, str]]:
+    """Each alias's name, its identity's name, and its corpus's location."""
+    query = sa.select(aliases.c.name, identities.c.name, corpora.c.location)
+    rows = txn.execute(query.select_from(aliases.join(identities).join(corpora)))
+    return sorted((name, identity, json.loads(location)) for name, identity, location in rows)
+
+
+def add_alias(txn: Transaction, corpus_id: int, name: str, identity_id: int) -> None:
+    if name not in aliases_of(txn, corpus_id):
+        txn.insert(aliases, [(corpus_id, name, identity_id)])
+
+
+def move_aliases(txn: Transaction, old_id: int, new_id: int) -> None:
+    txn.execute(aliases.update().where(aliases.c.identity_id == old_id), {"identity_id": new_id})
+
+
+def drop_aliases(txn: Transaction, names: Collection[str]) -> None:
+    txn.delete_in(aliases.c.name, names)
