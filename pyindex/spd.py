@@ -2,7 +2,8 @@
 
 Each function takes one D x D matrix or a stack of shape (..., D, D), and works in float64.
 Asymmetry at the level of rounding is accepted, and so is a singular covariance: its zero
-eigenvalues count as machine epsilon times the largest.
+eigenvalues count as machine epsilon times the largest. An eigenvalue is zero if it is within
+float64's rounding of zero once every channel has variance 1, so units do not change the rank.
 """
 
 import numpy as np
@@ -24,10 +25,24 @@ _FAULTS = (
     "is all zeros",
     "has an exponential too large for float64",
 )
+_ILL_CONDITIONED = len(_FAULTS)  # The last of `spd::Fault`, which is no error.
+_EPSILON = np.finfo(np.float64).eps
 
 
 def logm(stack: ArrayLike, *, name: str = "stack") -> Floats:
     """The logarithm U diag(log l) U' of each S = U diag(l) U'. Errors call the input `name`."""
+    matrices = _squares(stack, name)
+    logs, faults = native.spd_log(_flat(matrices), thread_count())
+    if (doubtful := faults == _ILL_CONDITIONED).any():
+        logs[doubtful] = _singular_logs(_flat(matrices)[doubtful], logs[doubtful])
+    return _checked(logs, faults, matrices.shape, name)
+
+
+def raw_logm(stack: ArrayLike, *, name: str = "stack") -> Floats:
+    """`logm` without its test of rank: a zero eigenvalue that rounding left positive is kept.
+
+    Stored descriptors are defined by this one, and add a ridge where a matrix may be singular.
+    """
     matrices = _squares(stack, name)
     return _checked(*native.spd_log(_flat(matrices), thread_count()), matrices.shape, name)
 
@@ -87,6 +102,33 @@ def median_hausdorff(a: ArrayLike, b: ArrayLike) -> float:
     return native.median_hausdorff(first, second)
 
 
+def _singular_logs(matrices: Floats, logs: Floats) -> Floats:
+    """The logs again, from a factor F with FF' = S, for the matrices that lack full rank."""
+    size = matrices.shape[-1]
+    variances = np.diagonal(matrices, axis1=1, axis2=2).astype(np.float64)
+    widest = variances.max(axis=1, keepdims=True)
+    scales = np.sqrt(np.where(variances > 0, variances, widest))[..., None]
+    values, vectors = _scaled_eigh(matrices, scales)
+    # A channel that is nothing but rounding has no scale of its own, and spoils the correlations.
+    if (spoilt := values[:, 0] < -1e-5 * values[:, -1]).any():
+        scales[spoilt] = np.sqrt(widest[spoilt])[..., None]
+        values[spoilt], vectors[spoilt] = _scaled_eigh(matrices[spoilt], scales[spoilt])
+    kept = values > (size + 32) * _EPSILON * values[:, -1:]
+    factors = (scales * vectors * np.sqrt(values * kept)[:, None])[..., ::-1]
+    # The SVD keeps the digits of small channels if the large ones come first.
+    stacks, order = np.arange(len(matrices))[:, None], np.argsort(-scales[..., 0])
+    bases, roots, _ = np.linalg.svd(factors[stacks, order])
+    bases[stacks, order] = bases.copy()
+    roots = np.where(kept[:, ::-1] & (roots > 0), roots, np.sqrt(_EPSILON) * roots[:, :1])
+    again = (bases * 2 * np.log(roots)[:, None]) @ bases.mT
+    return np.where(kept.all(axis=1)[:, None, None], logs, (again + again.mT) / 2)
+
+
+def _scaled_eigh(matrices: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    scaled = matrices / scales / scales.mT
+    return np.linalg.eigh((scaled + scaled.mT) / 2)
+
+
 def _squares(stack: ArrayLike, name: str) -> Floats:
     matrices = real_array(stack, name)
     if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.shape[-1]:
@@ -110,8 +152,8 @@ def _paired_logs(a: ArrayLike, b: ArrayLike) -> tuple[Floats, ...]:
 
 
 def _checked(results: Floats, faults: Bytes, shape: tuple[int, ...], name: str) -> Floats:
-    if faults.any():
-        first = int(np.flatnonzero(faults)[0])
+    if faults.any() and (errors := (faults > 0) & (faults != _ILL_CONDITIONED)).any():
+        first = int(errors.argmax())
         position = [int(i) for i in np.unravel_index(first, shape[:-2])]
         which = f"{name}{position or ''}: " if name else ""
         raise InputError(f"{which}the matrix {_FAULTS[faults[first]]}.")

@@ -9,6 +9,7 @@ from scipy.stats import ortho_group
 
 from pyindex import spd
 from pyindex.errors import PyIndexError
+from pyindex.kernels import native
 
 SIZES = [1, 2, 3, 5, 14, 17, 32, 64, 93, 128, 150]
 
@@ -190,3 +191,38 @@ def test_bad_arguments_are_refused(call, cause):
 
 def test_an_empty_stack_gives_an_empty_stack():
     assert spd.logm(np.zeros((0, 3, 3))).shape == (0, 3, 3)
+
+
+@pytest.mark.parametrize(("count", "size"), [(200, 2), (200, 3), (50, 12), (1, 40), (2, 300)])
+def test_rounding_does_not_move_the_log_of_a_singular_matrix(count, size):
+    rng = np.random.default_rng(0)
+    for rank in {1, max(1, size // 3), size - 1}:
+        bases = np.linalg.qr(rng.normal(size=(count, size, size)))[0]
+        values = np.r_[np.linspace(3, 1, rank), np.zeros(size - rank)]
+        stack = bases * values @ bases.mT
+        expected = bases * np.log(np.maximum(values, 3 * np.finfo(float).eps)) @ bases.mT
+        np.testing.assert_allclose(spd.logm(stack), expected, atol=1e-7)
+        assert spd.distance(stack, stack * (1 + 1e-15)).max() < 1e-7
+
+
+@pytest.mark.parametrize("units", [1, np.repeat([1e-5, 1e-9], 10)], ids=["alike", "mixed"])
+def test_a_singular_covariance_is_the_same_whatever_the_order_of_its_frames(units):
+    frames = np.random.default_rng(0).normal(size=(5000, 20))
+    frames[:, :10] -= frames[:, :10].mean(axis=1, keepdims=True)  # EEG's average reference.
+    frames[:, 12] = 0
+    frames *= units
+    assert spd.distance(np.cov(frames.T), np.cov(frames[::-1].T)) < 1e-5
+    # The small channels are not mistaken for rounding.
+    quieter = frames / np.where(np.arange(20) == 15, np.e, 1)
+    assert spd.distance(np.cov(frames.T), np.cov(quieter.T)) == pytest.approx(2, abs=0.05)
+
+
+def test_a_channel_of_pure_rounding_leaves_the_others_alone():
+    matrix = np.array([[2, 1, 1e-17], [1, 2, -1e-17], [1e-17, -1e-17, 1e-40]])
+    np.testing.assert_allclose(spd.logm(matrix)[:2, :2], peer_logm(matrix[:2, :2]))
+
+
+def test_a_decomposition_that_fails_raises_our_error():
+    # The public functions refuse NaN, and no finite matrix is known to defeat the solvers.
+    with pytest.raises(PyIndexError, match="did not converge"):
+        native.principal_angles(np.full((4, 2), np.nan), np.eye(4, 2))

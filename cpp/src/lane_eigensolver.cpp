@@ -120,6 +120,7 @@ template <class Scalar> template <bool Vectors> void LaneEigensolver<Scalar>::di
       return;
     sweep<Vectors>(first, blocks);
   }
+  throw NoConvergence();
 }
 
 // One QL step. Outside its block a lane rotates by the identity.

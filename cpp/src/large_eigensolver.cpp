@@ -23,6 +23,12 @@ MatrixXd without_below(double smallest, const MatrixXd &entries) {
   return (entries.array().abs() < smallest).select(0, entries);
 }
 
+Eigensystem converged(const Eigen::SelfAdjointEigenSolver<MatrixXd> &solver) {
+  if (solver.info() != Eigen::Success)
+    throw NoConvergence();
+  return {solver.eigenvalues(), solver.eigenvectors()};
+}
+
 /// A root of the secular equation, as a step from the nearer pole so that no digit is lost.
 struct Root {
   double pole, step;
@@ -42,7 +48,7 @@ Root secular_root(const ArrayXd &poles, const ArrayXd &weights, Index j) {
     double near = (terms * inverse).head(before).sum(), far = (terms * inverse).tail(after).sum();
     const double value = 1 + left + right;
     if (std::abs(value) <= epsilon * (4 * (1 - left + right) + std::abs(step) * (near + far)))
-      break;
+      return {pole, step};
     (value < 0 ? low : high) = step;
     // Each side's sum is replaced by one pole with its value and slope, which leaves a quadratic.
     if (from_above)
@@ -55,9 +61,9 @@ Root secular_root(const ArrayXd &poles, const ArrayXd &weights, Index j) {
     if (!(low < next && next < high))
       next = (low + high) / 2;
     if (next == std::exchange(step, next))
-      break;
+      return {pole, step};
   }
-  return {pole, step};
+  throw NoConvergence();
 }
 
 /// Of diag(poles) + zz', where the poles ascend strictly and no entry of z is negligible.
@@ -110,7 +116,7 @@ Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &beside) {
   if (size <= largest_leaf) {
     Eigen::SelfAdjointEigenSolver<MatrixXd> solver;
     solver.computeFromTridiagonal(diagonal, beside);
-    return {solver.eigenvalues(), solver.eigenvectors()};
+    return converged(solver);
   }
   const double coupling = beside[top - 1], share = std::sqrt(std::abs(coupling));
   diagonal.segment(top - 1, 2).array() -= std::abs(coupling);
@@ -157,8 +163,7 @@ Eigensystem solve_large(const MatrixXd &matrix) {
 Eigensystem solve_graded(const MatrixXd &matrix) {
   MatrixXd safe = without_below(1e-100, matrix);
   safe.diagonal() = matrix.diagonal();
-  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(safe);
-  return {solver.eigenvalues(), solver.eigenvectors()};
+  return converged(Eigen::SelfAdjointEigenSolver<MatrixXd>(safe));
 }
 
 } // namespace pyindex

@@ -17,6 +17,8 @@ namespace {
 // allows for covariances that were accumulated or stored in single precision.
 constexpr double rounding = 1e-5;
 constexpr double epsilon = std::numeric_limits<double>::epsilon();
+// An eigenvalue above this share of the largest is certainly not a zero that rounding has moved.
+constexpr double nearly_zero = 1e-10;
 // Past this size a register's worth of matrices no longer fits in the cache.
 constexpr Index largest_in_lanes = 128;
 
@@ -27,12 +29,14 @@ using Function = void (*)(Spectra, const double *scales, Fault *faults);
 void take_logs(Spectra values, const double *scales, Fault *faults) {
   for (Index m = 0; m < values.cols(); ++m) {
     auto spectrum = values.col(m);
-    if (const double smallest = spectrum.minCoeff(); smallest <= 0) {
-      const double largest = spectrum.maxCoeff();
+    const double smallest = spectrum.minCoeff(), largest = spectrum.maxCoeff();
+    if (smallest <= nearly_zero * largest) {
       if (faults[m] == Fault::none && smallest < -rounding * largest)
         faults[m] = Fault::indefinite;
       else if (faults[m] == Fault::none && largest == 0)
         faults[m] = Fault::zero;
+      else if (faults[m] == Fault::none)
+        faults[m] = Fault::ill_conditioned;
       spectrum = (spectrum > 0).select(spectrum, epsilon * largest);
     }
   }

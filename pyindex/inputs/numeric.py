@@ -69,7 +69,7 @@ def prepare_matrices(stack: NDArray[Any]) -> Sequence[Named]:
 
 
 def _covariances(matrices: NDArray[Any]) -> Floats:
-    spd.logm(matrices, name="")
+    spd.raw_logm(matrices, name="")
     return np.array(matrices, "<f4" if matrices.dtype == np.float32 else "<f8", order="C")
 
 
@@ -94,5 +94,5 @@ def matrix_layout(prepared: Named) -> Layout:
 
 
 _is_npy = partial(has_suffix, [".npy"])
-VECTORS = Reader(prepare_vector, _is_npy, noise_vector, vector_layout, prepare_vectors)
-MATRICES = Reader(prepare_matrix, _is_npy, noise_matrix, matrix_layout, prepare_matrices)
+VECTORS = Reader("vector", prepare_vector, _is_npy, noise_vector, vector_layout, prepare_vectors)
+MATRICES = Reader("spd", prepare_matrix, _is_npy, noise_matrix, matrix_layout, prepare_matrices)

@@ -8,7 +8,16 @@
 namespace pyindex::spd {
 
 /// Why a matrix has no result. Its output is then unspecified; the others' are good.
-enum class Fault : std::uint8_t { none, not_finite, not_symmetric, indefinite, zero, overflow };
+/// `ill_conditioned` does come with a log, but rounding may have set its smallest eigenvalues.
+enum class Fault : std::uint8_t {
+  none,
+  not_finite,
+  not_symmetric,
+  indefinite,
+  zero,
+  overflow,
+  ill_conditioned
+};
 
 /// Matrix logs; `in` and `out` may be the same. An eigenvalue that rounding has left at or just
 /// below zero counts as machine epsilon times the largest, so a singular covariance has a log.

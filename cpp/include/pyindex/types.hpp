@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <stdexcept>
 
 namespace pyindex {
 
@@ -11,6 +12,13 @@ template <class Scalar>
 using RowMajor = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 using Matrix = RowMajor<double>;
+
+/// An iterative decomposition failed. Any function that decomposes a matrix may throw it.
+struct NoConvergence : std::runtime_error {
+  NoConvergence()
+      : std::runtime_error("the decomposition of a matrix did not converge. Look for extreme "
+                           "values in the input, and rescale it.") {}
+};
 
 /// A view of `count` matrices of one shape, in memory that the caller owns.
 template <class Scalar> struct Stack {
