@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
@@ -14,13 +14,28 @@ _TYPES: dict[str, type["Feature"]] = {}
 
 
 @dataclass(frozen=True)
+class StoredAs:
+    """The name of a feature's field in a stored recipe."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Feature(ABC):
-    """Its fields are its whole recipe, and are stored with a model under the class's name."""
+    """Its fields are its whole recipe, which is stored with a model.
+
+    The class is stored under its `stored_as`, and each field under the `StoredAs` in its
+    annotation. Those names are part of the database's format, and never change.
+    """
 
     gives_logs: ClassVar[bool] = True
+    _stored_as: ClassVar[str | None]
 
-    def __init_subclass__(cls) -> None:
-        _TYPES[cls.__name__] = cls
+    def __init_subclass__(cls, *, stored_as: str | None) -> None:
+        """Only an abstract class passes None."""
+        cls._stored_as = stored_as
+        if stored_as is not None:
+            _TYPES[stored_as] = cls
 
     @abstractmethod
     def describe(self, batch: "Batch") -> Floats:
@@ -34,12 +49,12 @@ class Feature(ABC):
         return False
 
     def recipe(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {stored: getattr(self, name) for stored, name in _field_names(type(self)).items()}
         plain = {name: v.recipe() if isinstance(v, Feature) else v for name, v in values.items()}
-        return {"type": type(self).__name__, **plain}
+        return {"type": self._stored_as, **plain}
 
 
-class InParts(Feature):
+class InParts(Feature, stored_as=None):
     """A sample has several parts, such as a sequence's windows. Retrieval sees their mean."""
 
     @abstractmethod
@@ -56,7 +71,14 @@ def from_recipe(recipe: dict[str, Any]) -> Feature:
             return from_recipe(value)
         return tuple(value) if isinstance(value, list) else value
 
-    return _TYPES[recipe["type"]](**{k: restored(v) for k, v in recipe.items() if k != "type"})
+    cls = _TYPES[recipe["type"]]
+    names = _field_names(cls)
+    return cls(**{names[stored]: restored(v) for stored, v in recipe.items() if stored != "type"})
+
+
+def _field_names(cls: type[Feature]) -> dict[str, str]:
+    """Each field's name in the code, by its stored name."""
+    return {get_args(field.type)[1].name: field.name for field in fields(cls)}
 
 
 class Batch:

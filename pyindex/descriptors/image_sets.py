@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from pyindex.arrays import Bytes, Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu
+from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs
 from pyindex.descriptors.pictures import PRESETS, Mirrored, picture_menu
 from pyindex.inputs.image_sets import pictures_of
 from pyindex.kernels import native
 
 
 @dataclass(frozen=True)
-class Pooled(Feature):
+class Pooled(Feature, stored_as="Pooled"):
     """The log-Euclidean mean of the frames' descriptors."""
 
-    of_frames: Feature
+    of_frames: Annotated[Feature, StoredAs("of_frames")]
 
     @property
     def uses_colour(self) -> bool:
@@ -29,21 +30,21 @@ class Pooled(Feature):
 
 
 @dataclass(frozen=True)
-class Spread(Feature):
+class Spread(Feature, stored_as="Spread"):
     """How far each entry of the frames' logs strays from that mean."""
 
-    of_frames: Feature
+    of_frames: Annotated[Feature, StoredAs("of_frames")]
 
     def describe(self, batch: Batch) -> Floats:
         return np.array([frames[self.of_frames].std(axis=0) for frames in batch.split(pictures_of)])
 
 
 @dataclass(frozen=True)
-class FrameCovariance(Feature):
+class FrameCovariance(Feature, stored_as="FrameCovariance"):
     """The paper's descriptor: the covariance, over the frames, of side x side grey pixels."""
 
-    side: int = 20
-    ridge: float = 1e-3
+    side: Annotated[int, StoredAs("side")] = 20
+    ridge: Annotated[float, StoredAs("ridge")] = 1e-3
 
     def describe(self, batch: Batch) -> Floats:
         return np.array([self._log(frames["luma"]) for frames in batch.inputs])

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from pyindex import spd
 from pyindex.arrays import Floats, Named, stacked
-from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs, menu_of
 from pyindex.descriptors.vectors import Position
 from pyindex.kernels import native
 
@@ -16,19 +17,19 @@ _SHRINKAGE = 0.3  # Recordings drift between sittings, in ways that one sitting 
 
 
 @dataclass(frozen=True)
-class Logarithm(Feature):
+class Logarithm(Feature, stored_as="Logarithm"):
     """log(W S W + ridge I), with a symmetric W that brings the gallery's matrices near I."""
 
-    whitener: tuple[float, ...]
-    ridge: float
+    whitener: Annotated[tuple[float, ...], StoredAs("whitener")]
+    ridge: Annotated[float, StoredAs("ridge")]
 
     def describe(self, batch: Batch) -> Floats:
         return native.pack(self.logs(stacked(batch.inputs, "matrix")))[:, None]
 
     def logs(self, matrices: Floats) -> Floats:
         # Whitening magnifies the rounding that a singular matrix came with, so that goes first.
-        whitened = self._matrix @ spd.expm(spd.logm(matrices)) @ self._matrix
-        return spd.logm((whitened + whitened.mT) / 2 + self.ridge * np.eye(len(self._matrix)))
+        whitened = self._matrix @ spd.expm(spd.raw_logm(matrices)) @ self._matrix
+        return spd.raw_logm((whitened + whitened.mT) / 2 + self.ridge * np.eye(len(self._matrix)))
 
     @cached_property
     def _matrix(self) -> Floats:
@@ -36,12 +37,12 @@ class Logarithm(Feature):
 
 
 @dataclass(frozen=True)
-class LogPosition(Feature):
+class LogPosition(Feature, stored_as="LogPosition"):
     """Log-Euclidean distances as they are. Angles about the mean miss classes that lie in a row."""
 
     gives_logs = False
-    logarithm: Logarithm
-    position: Position
+    logarithm: Annotated[Logarithm, StoredAs("logarithm")]
+    position: Annotated[Position, StoredAs("position")]
 
     def describe(self, batch: Batch) -> Floats:
         return self.position.of(batch[self.logarithm][:, 0])
@@ -54,7 +55,7 @@ def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
     level = powers.mean() or matrices.max()
     plain = Logarithm(_flat(np.eye(len(powers)) / np.sqrt(level)), 1e-7)
     centre = spd.mean(spd.expm(replace(plain, ridge=1e-6).logs(matrices)))
-    recentred = Logarithm(_flat(spd.expm(-spd.logm(centre) / 2) / np.sqrt(level)), 1e-3)
+    recentred = Logarithm(_flat(spd.expm(-spd.raw_logm(centre) / 2) / np.sqrt(level)), 1e-3)
     menu = menu_of(
         features, {"matrix:recentred": recentred, "matrix:plain": plain}, ("matrix:recentred",)
     )

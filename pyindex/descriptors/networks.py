@@ -11,7 +11,7 @@ _SAME_FACE = 0.92  # About dlib's own limit, a distance of 0.6, at its vectors' 
 
 
 @dataclass(frozen=True)
-class Tokens(Feature):
+class Tokens(Feature, stored_as="Tokens"):
     def describe(self, batch: Batch) -> Floats:
         return stacked(batch.inputs, "tokens")[:, None]
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Annotated
 
 import numpy as np
 
 from pyindex.arrays import Bools, Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs, menu_of
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 
@@ -15,16 +16,16 @@ _FAMILIES = ("aligned", "object", "texture", "tuzel", "patches")  # In the order
 
 
 @dataclass(frozen=True)
-class Regions(Feature):
+class Regions(Feature, stored_as="Regions"):
     """The fields are those of `Recipe` in `cpp/include/pyindex/descriptor.hpp`."""
 
-    family: str
-    side: int
-    scales: tuple[float, ...]
-    grid: int
-    ridge: float
-    colour: bool = False
-    with_mean: bool = True
+    family: Annotated[str, StoredAs("family")]
+    side: Annotated[int, StoredAs("side")]
+    scales: Annotated[tuple[float, ...], StoredAs("scales")]
+    grid: Annotated[int, StoredAs("grid")]
+    ridge: Annotated[float, StoredAs("ridge")]
+    colour: Annotated[bool, StoredAs("colour")] = False
+    with_mean: Annotated[bool, StoredAs("with_mean")] = True
 
     @property
     def uses_colour(self) -> bool:
@@ -41,14 +42,14 @@ class Regions(Feature):
 
 
 @dataclass(frozen=True)
-class Mirrored(Feature):
+class Mirrored(Feature, stored_as="Mirrored"):
     """The mean of the logs of a picture and of its mirror image, at no second describing.
 
     Mirroring swaps the columns of regions and negates some features. The mean is symmetric, so
     its left half says everything.
     """
 
-    regions: Regions
+    regions: Annotated[Regions, StoredAs("regions")]
 
     @property
     def uses_colour(self) -> bool:

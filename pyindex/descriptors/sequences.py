@@ -2,24 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from pyindex import spd
 from pyindex.arrays import Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, InParts, Menu, menu_of
+from pyindex.descriptors.feature import Batch, Feature, InParts, Menu, StoredAs, menu_of
 from pyindex.kernels import native
 
 _MOST_WINDOWS = 200
 
 
 @dataclass(frozen=True)
-class Covariance(Feature):
+class Covariance(Feature, stored_as="Covariance"):
     """Of the whole sequence. Waves of time join the channels, so that the order of moves counts."""
 
-    scale: float
-    ridge: float
-    waves: int = 0
+    scale: Annotated[float, StoredAs("scale")]
+    ridge: Annotated[float, StoredAs("ridge")]
+    waves: Annotated[int, StoredAs("waves")] = 0
 
     def describe(self, batch: Batch) -> Floats:
         return _logs((self._timed(_scaled(s, self.scale)) for s in batch.inputs), self.ridge)
@@ -32,11 +33,11 @@ class Covariance(Feature):
 
 
 @dataclass(frozen=True)
-class Onset(Feature):
+class Onset(Feature, stored_as="Onset"):
     """Second moments about the first frame, which keep where a movement leads."""
 
-    scale: float
-    ridge: float
+    scale: Annotated[float, StoredAs("scale")]
+    ridge: Annotated[float, StoredAs("ridge")]
 
     def describe(self, batch: Batch) -> Floats:
         scaled = (_scaled(sequence, self.scale) for sequence in batch.inputs)
@@ -44,12 +45,12 @@ class Onset(Feature):
 
 
 @dataclass(frozen=True)
-class Windows(InParts):
+class Windows(InParts, stored_as="Windows"):
     """The paper's covariances of windows that overlap by half."""
 
-    scale: float
-    ridge: float
-    length: int = 20
+    scale: Annotated[float, StoredAs("scale")]
+    ridge: Annotated[float, StoredAs("ridge")]
+    length: Annotated[int, StoredAs("length")] = 20
 
     def parts(self, prepared: Named) -> Floats:
         frames = _scaled(prepared, self.scale)
@@ -80,4 +81,4 @@ def _scaled(sequence: Named, scale: float) -> Floats:
 def _logs(sequences: Iterable[Floats], ridge: float) -> Floats:
     """Of each one's second moments. Taken together, they fill the lanes of the processor."""
     moments = np.array([frames.T @ frames / len(frames) for frames in sequences])
-    return native.pack(spd.logm(moments + ridge * np.eye(moments.shape[1])))[:, None]
+    return native.pack(spd.raw_logm(moments + ridge * np.eye(moments.shape[1])))[:, None]

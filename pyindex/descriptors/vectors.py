@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from pyindex.arrays import Floats, Named, stacked
-from pyindex.descriptors.feature import Batch, Feature, Menu, menu_of
+from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs, menu_of
 
 _HEIGHT = 6  # In radii of the data: high enough for the sphere to be nearly flat where they land.
 _WIDE = 32  # Vectors this long are mostly embeddings, which are made for angles.
 
 
 @dataclass(frozen=True)
-class Direction(Feature):
+class Direction(Feature, stored_as="Direction"):
     gives_logs = False
 
     def describe(self, batch: Batch) -> Floats:
@@ -26,12 +27,12 @@ class Direction(Feature):
 
 
 @dataclass(frozen=True)
-class Position(Feature):
+class Position(Feature, stored_as="Position"):
     """Lifted onto a high plane, so that angles seen from the origin follow Euclidean distances."""
 
     gives_logs = False
-    centre: tuple[float, ...]
-    radius: float
+    centre: Annotated[tuple[float, ...], StoredAs("centre")]
+    radius: Annotated[float, StoredAs("radius")]
 
     @classmethod
     def around(cls, examples: Floats) -> "Position":
