@@ -1,9 +1,14 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.linalg
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import Ridge
 
+import pyindex
+from pyindex.learning.linalg import ridge_predict
 from pyindex.learning.subspaces import CompactSubspace, Subspace, lda, lpp, pca
 from tests.test_lie_lpp import dense_weights
 
@@ -68,3 +73,22 @@ def test_a_compact_subspace_gives_the_same_vectors_one_by_one_and_together(width
     compact = CompactSubspace.of(space)
     np.testing.assert_allclose(compact(points), space(points), atol=1e-3)
     np.testing.assert_allclose([compact(p[None])[0] for p in points], compact(points), atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [5, 20, 70])
+def test_ridge_regression_agrees_with_scikit_learn(width):
+    rows, targets, probes = np.random.default_rng(0).normal(size=(3, 20, width))
+    expected = Ridge(0.1, fit_intercept=False).fit(rows, targets).predict(probes)
+    np.testing.assert_allclose(ridge_predict(rows, 0.1, targets, probes), expected, atol=1e-9)
+
+
+def test_a_few_long_vectors_need_no_square_matrix(path):
+    rng, labels = np.random.default_rng(0), np.arange(60) // 5
+    vectors = rng.normal(size=(12, 16384))[labels] + rng.normal(size=(60, 16384))
+    tracemalloc.start()
+    try:
+        with pyindex.build(pyindex.Samples(vectors, labels), path, kind="vector") as index:
+            assert index.identify(vectors[7]).identity == "1"
+        assert tracemalloc.get_traced_memory()[1] < 25 * vectors.nbytes
+    finally:
+        tracemalloc.stop()

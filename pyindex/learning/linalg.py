@@ -24,6 +24,16 @@ def ridge_solve(rows: Floats, ridge: float, targets: Floats) -> Floats:
     return solved
 
 
+def ridge_predict(rows: Floats, ridge: float, targets: Floats, probes: Floats) -> Floats:
+    """What the ridge regression of `targets` on `rows` predicts for `probes`.
+
+    Wide rows take the dual form P R' (RR' + ridge I)^-1 T, which has no width x width matrix.
+    """
+    if len(rows) >= rows.shape[1]:
+        return probes @ ridge_solve(rows, ridge, rows.T @ targets)
+    return ridge_solve(rows.T, ridge, rows @ probes.T).T @ targets
+
+
 def leading_factor(rows: Floats, rank: int) -> Floats:
     """F with `rank` columns and FF' close to R'R, by one round of randomised subspace iteration."""
     if rank >= min(rows.shape):

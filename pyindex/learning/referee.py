@@ -7,7 +7,7 @@ import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, best_first, pick
 from pyindex.learning.kd_tree import KdTree
-from pyindex.learning.linalg import ridge_solve
+from pyindex.learning.linalg import ridge_predict
 from pyindex.learning.patches import RERANKED, Patches, local_order
 from pyindex.learning.roster import Roster
 from pyindex.learning.scoring import Enrolled
@@ -36,8 +36,7 @@ class Referee:
         # The final model was fitted to the probes, and would flatter them with their own
         # identity's leaf. They are carried into its space by the gallery's regression instead.
         self._placed_gallery = vectors[trial.kept]
-        carry = ridge_solve(trial.gallery, 1e-2, trial.gallery.T @ self._placed_gallery)
-        self._placed_probes = trial.probes @ carry
+        self._placed_probes = ridge_predict(trial.gallery, 1e-2, self._placed_gallery, trial.probes)
 
     def tally(self, tree: KdTree, merges: Sequence[tuple[int, int]]) -> Ints:
         """A row per node: tested, correct, wins and losses."""
