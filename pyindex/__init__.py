@@ -1,5 +1,7 @@
 """An identity search index: point it at labelled samples, then ask who or what a new one is."""
 
+import logging
+
 from pyindex import grassmann, spd
 from pyindex.errors import (
     BusyError,
@@ -27,6 +29,9 @@ from pyindex.index.results import (
 )
 from pyindex.index.work import Progress
 from pyindex.inputs.samples import Cropped, Sample, Samples
+from pyindex.terminal import escape_record
+
+logging.getLogger("pyindex").addFilter(escape_record)
 
 __all__ = [
     "Alias",

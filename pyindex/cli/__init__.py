@@ -12,7 +12,7 @@ import click
 from pyindex import BusyError, PyIndexError
 from pyindex.cli import ask, edit, evaluate, maintain, make  # noqa: F401  They register their commands.
 from pyindex.cli.common import cli
-from pyindex.cli.show import printable
+from pyindex.terminal import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -10,11 +10,7 @@ from typing import Any
 import click
 
 from pyindex import Changes, Info, StoredSample
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+from pyindex.terminal import printable
 
 
 def result(as_json: bool, value: Any, *lines: str) -> None:

@@ -2,10 +2,19 @@
 
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyindex.errors import InputError
-from pyindex.kernels import _cpu
+
+try:
+    import pyindex.kernels._cpu as _cpu
+except ModuleNotFoundError:
+    raise ImportError(
+        f"{Path(__file__).parents[1]}: Python found this source folder, which has no compiled"
+        " kernels for it. If pyindex is installed, start Python in another folder, or with -P."
+        " To work in the clone, run: pip install -e ."
+    ) from None
 
 __all__ = ["LEVEL", "native", "supported_levels"]
 
