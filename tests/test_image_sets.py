@@ -7,18 +7,18 @@ from pyriemann.geometry.base import logm
 
 import pyindex
 from benchmarks.numpy_descriptor import packed
-from pyindex import InputError, Sample
+from pyindex import Cropped, InputError, Sample
 from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.image_sets import FrameCovariance
 from pyindex.inputs import videos
 from pyindex.inputs.image_sets import FRAMES_KEPT, prepare_set
-from tests.subjects import best, shot
+from tests.subjects import best, run_python, shot
 
 
-def write_video(path, frames, rotation=0):
+def write_video(path, frames, rotation=0, codec="mpeg4"):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("mpeg4", rate=25, bit_rate=10**6)
+        stream = container.add_stream(codec, rate=25, bit_rate=10**6)
         stream.height, stream.width = frames[0].shape
         stream.set_display_rotation(rotation)
         for frame in frames:
@@ -41,6 +41,37 @@ def test_a_long_video_is_sampled_from_end_to_end(tmp_path):
     frames = [np.full((16, 16), level // 2, np.uint8) for level in range(500)]
     levels = prepare_set(write_video(tmp_path / "long.mkv", frames))["luma"].mean(axis=(1, 2))
     np.testing.assert_allclose(levels, np.linspace(0, 249, FRAMES_KEPT), atol=6)
+
+
+@pytest.mark.parametrize(("length", "step"), [(5, 1), (95, 1), (96, 2), (190, 2), (191, 4)])
+def test_a_video_gives_the_frames_that_released_indexes_stored(length, step, tmp_path):
+    video = write_video(tmp_path / "a.mp4", [shot(0, n) for n in range(length)])
+    with av.open(str(video)) as container:
+        frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    box = (2, 4, 20, 30)
+    np.testing.assert_equal(
+        prepare_set(Cropped(video, box)), prepare_set(Cropped(frames[::step], box))
+    )
+
+
+def test_a_recording_that_starts_between_key_frames_gives_what_can_be_decoded(tmp_path):
+    whole = write_video(tmp_path / "a.mts", [shot(0, n) for n in range(150)], codec="mpeg2video")
+    cut = tmp_path / "cut.mts"
+    cut.write_bytes(whole.read_bytes()[188 * 30 :])
+    with av.open(str(cut)) as container:
+        frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    np.testing.assert_equal(prepare_set(cut), prepare_set(frames[::2]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_a_4k_clip_is_read_in_300_megabytes(tmp_path):
+    frame = np.kron(shot(0, 0)[:18], np.ones((120, 120), np.uint8))
+    code = """
+        from pyindex.inputs.image_sets import prepare_set
+        prepare_set(pyindex.Cropped(sys.argv[1], (100, 100, 3800, 2100)))
+        print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    """
+    assert int(run_python(code, write_video(tmp_path / "4k.mp4", [frame] * 16))) < 300_000
 
 
 def test_a_phones_rotation_is_applied(tmp_path):

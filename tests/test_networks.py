@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+from dataclasses import dataclass
 from importlib.util import find_spec
 
 import numpy as np
@@ -12,8 +14,7 @@ import pyindex
 from benchmarks import protocols
 from pyindex import Cropped, InputError, NetworkError, Sample
 from pyindex.cli import main
-from pyindex.inputs.networks import network
-from tests.subjects import best, gallery, run_python, shot
+from tests.subjects import QUICK, best, gallery, run_python, shot
 
 
 def require(module):
@@ -63,14 +64,115 @@ def test_an_onnx_file_can_move_but_not_change(tmp_path, path):
         assert "tokens" in index.export(["s0/0.png"])[0].item.arrays
     with pyindex.open(path, features=file.rename(tmp_path / "moved.onnx")) as index:
         assert best(index, shot(3, 9)) == "s3"
+    with pyindex.open(path) as index:  # The network that was loaded outlives its file.
+        assert best(index, shot(3, 9)) == "s3"
     write_onnx(file, seed=1)
-    network._load.cache_clear()
-    network._verify.cache_clear()
     with pyindex.open(path) as index, pytest.raises(NetworkError, match="not the network"):
         index.identify(shot(3, 9))
     (tmp_path / "junk.onnx").write_text("junk")
     with pytest.raises(NetworkError, match=r"junk\.onnx: cannot be loaded"):
         pyindex.create(tmp_path / "other.db", features=tmp_path / "junk.onnx")
+
+
+def test_an_open_index_notices_that_its_onnx_file_changed_and_changed_back(tmp_path, path):
+    file = write_onnx(tmp_path / "net.onnx", seed=0)
+    with pyindex.build(gallery(4, 2), path, features=file) as index:
+        before = file.stat()
+        os.utime(write_onnx(file, seed=1), ns=(before.st_atime_ns, before.st_mtime_ns))
+        with pytest.raises(NetworkError, match="not the network"):
+            index.identify(shot(3, 9))
+        write_onnx(file, seed=0)
+        assert best(index, shot(3, 9)) == "s3"
+
+
+@dataclass
+class Shrinker:
+    side: int
+
+    def __call__(self, picture):
+        return np.asarray(picture.convert("L").resize((self.side, 64 // self.side)), float).ravel()
+
+
+def test_a_callable_need_not_be_hashable(path):
+    pyindex.build(gallery(4, 2), path, features=Shrinker(8)).close()
+    with pyindex.open(path, features=Shrinker(8)) as index:
+        assert best(index, shot(3, 9)) == "s3"
+    with pyindex.open(path, features=Shrinker(4)) as index, pytest.raises(NetworkError):
+        index.identify(shot(3, 9))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"features": lambda picture: small_pixels(picture)[::-1]}, "same network"),
+        (QUICK, "same network"),
+        ({"kind": "image-set"}, "kind image"),
+        ({"kind": "spd"}, "kind image"),
+        ({"kind": "vector"}, "kind image"),
+    ],
+)
+def test_exported_inputs_serve_only_an_index_of_their_kind_and_network(options, cause, tmp_path):
+    with pyindex.build(gallery(4, 2), tmp_path / "a.db", features=small_pixels) as source:
+        exported = source.export(sample.key for sample in source.samples())
+        (prepared,) = source.prepare([Sample(shot(3, 9), "s3")])
+        with pyindex.create(tmp_path / "other.db", **options) as other:
+            for samples in (exported, [prepared]):
+                with pytest.raises(InputError, match=cause):
+                    other.add_many(samples)
+            if "features" in options:
+                (foreign,) = other.prepare([Sample(shot(3, 9), "s3")])
+                with pytest.raises(InputError, match=cause):
+                    source.identify(foreign.item)
+    with pyindex.build(exported, tmp_path / "b.db", features=lambda p: small_pixels(p)) as copy:
+        assert best(copy, prepared.item) == "s3"
+
+
+IN_A_CHILD = """
+    import signal, warnings
+    warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 warns of any fork.
+
+    def in_a_child(work):
+        if not (pid := os.fork()):
+            signal.alarm(30)
+            print(work(), flush=True)
+            os._exit(0)
+        os.waitpid(pid, 0)
+"""
+
+
+def test_a_forked_child_answers_by_onnx_and_can_load_it_again(path, tmp_path):
+    code = """
+    index = pyindex.build(gallery(4, 2), sys.argv[1], features=sys.argv[2])
+    in_a_child(lambda: best(index, shot(3, 9)))
+    os.utime(sys.argv[2])
+    in_a_child(lambda: best(index, shot(2, 9)))
+    """
+    file = write_onnx(tmp_path / "net.onnx", seed=0)
+    assert run_python(IN_A_CHILD + code, path, file).split() == ["s3", "s2"]
+
+
+def test_an_hf_index_answers_in_a_forked_child_and_notices_new_weights(path, tmp_path):
+    require("transformers")
+    code = """
+    import torch, transformers
+    transformers.logging.disable_progress_bar()
+
+    def save_network(seed):
+        torch.manual_seed(seed)
+        config = transformers.Dinov2Config(hidden_size=96, num_hidden_layers=1, image_size=224)
+        transformers.Dinov2Model(config).save_pretrained(sys.argv[2])
+
+    torch.set_num_threads(2)
+    save_network(0)
+    index = pyindex.build(gallery(3, 2), sys.argv[1], features="hf:" + sys.argv[2])
+    in_a_child(lambda: best(index, shot(1, 0)))
+    save_network(1)
+    try:
+        index.identify(shot(1, 0))
+    except pyindex.NetworkError as error:
+        print("not the network" in str(error))
+    """
+    assert run_python(IN_A_CHILD + code, path, tmp_path / "model").split() == ["s1", "True"]
 
 
 def test_dinov2_is_loaded_by_name_and_from_a_folder(path, tmp_path):
@@ -145,3 +247,12 @@ def test_a_photo_needs_exactly_one_face_unless_the_largest_is_asked_for(weights,
         assert index.identify(two, face="largest").identity == "Eileen"
         index.add(two, "Eileen", face="largest")
         assert (len(index), index.identify_faces(photos.coffee())) == (2, [])
+
+
+def test_replaced_face_weights_are_noticed(weights, path, tmp_path):
+    face, copy = photos.astronaut()[:256, 100:356], tmp_path / "weights"
+    shutil.copytree(weights, copy, ignore=shutil.ignore_patterns("*68*"))
+    with pyindex.build([Sample(face, "Eileen")], path, features="face", weights=copy) as index:
+        (copy / "dlib_face_recognition_resnet_model_v1.dat").write_text("junk")
+        with pytest.raises(NetworkError, match="must hold"):
+            index.identify(face)

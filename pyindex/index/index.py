@@ -20,7 +20,7 @@ from pyindex.index.results import Changes, CheckReport, Info, StoredSample
 from pyindex.index.work import Progress, Work
 from pyindex.index.writer import Writer
 from pyindex.inputs.networks.network import Network
-from pyindex.inputs.samples import Prepared, Sample, several
+from pyindex.inputs.samples import Sample, several
 from pyindex.learning.calibration import FEWEST_PAIRS
 from pyindex.store import identities, samples, staging
 from pyindex.store import strangers as stranger_rows
@@ -104,11 +104,12 @@ class Index(Queries):
 
     def export(self, keys: Iterable[str]) -> list[Sample]:
         """Samples with their stored inputs as items, oldest first, to query with or to index."""
+        as_item = self._options().handling.reader.as_item
         with self._database.reading() as txn:
             rows = editing.rows_of_keys(txn, keys)
             inputs = samples.prepared_inputs(txn, [row.id for row in rows])
             return [
-                Sample(Prepared(decode(inputs[row.id])), s.identity, s.key, s.metadata, s.group)
+                Sample(as_item(decode(inputs[row.id])), s.identity, s.key, s.metadata, s.group)
                 for row, s in zip(rows, editing.stored_samples(txn, rows), strict=True)
             ]
 
@@ -125,7 +126,7 @@ class Index(Queries):
         for number, arrival in enumerate(chain.from_iterable(intake.read({}, Work(progress)))):
             identity, group, metadata = arrival.labels
             key = arrival.key or arrival.file_name or f"sample-{number}"
-            item = Prepared(decode(arrival.prepared or b""))
+            item = intake.kind.reader.as_item(decode(arrival.prepared or b""))
             yield Sample(item, identity, key, json.loads(metadata or "{}"), group)
 
     def info(self) -> Info:

@@ -15,7 +15,7 @@ from pyindex.index.replica import Replica, Snapshot
 from pyindex.index.results import Answer, Match, Ranking, Verification
 from pyindex.inputs.networks.network import Network
 from pyindex.inputs.reader import Blame
-from pyindex.inputs.samples import Prepared, several
+from pyindex.inputs.samples import several
 from pyindex.store.database import Database
 from pyindex.store.samples import input_source
 
@@ -55,7 +55,8 @@ class Queries:
             raise InputError(f'{self._database.name}: it was not built with features="face".')
         with Blame(photo, "the photo"):
             faces = network.read_faces(photo, only_largest=options.get("face") == "largest")
-        answers = inquiry.answers([Prepared(face) for face in faces.values()])
+        as_item = inquiry.options.handling.reader.as_item
+        answers = inquiry.answers([as_item(face) for face in faces.values()])
         return [replace(answer, box=box) for answer, box in zip(answers, faces, strict=True)]
 
     def rank(self, items: Iterable[Any], k: int = 5, **options: Unpack[QueryOptions]) -> Ranking:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,16 @@ FRAMES_KEPT = 48
 def prepare_set(item: Any) -> Named:
     """The frames' planes stacked: luma (F, H, W), and chroma (2F, h, w) or none."""
     source, box = uncropped(item)
-    pictures = []
-    for number, frame in enumerate(_frames(source)):
-        with Blame(frame, f"frame {number}"):
-            pictures.append(prepare_image(frame if box is None else Cropped(frame, box)))
+    numbers = count()
+
+    def prepare(frame: Any) -> Named:
+        with Blame(frame, f"frame {next(numbers)}"):
+            return prepare_image(frame if box is None else Cropped(frame, box))
+
+    if _is_video(source):
+        pictures = videos.read_frames(Path(source), FRAMES_KEPT, prepare)
+    else:
+        pictures = [prepare(frame) for frame in _frames(source)]
     if not pictures:
         raise InputError("it holds no frames.")
     return _stacked(pictures)
@@ -49,7 +56,13 @@ def noise_set(like: Named, random: Random) -> Named:
     return _stacked([noise_picture(like, random) for _ in range(3)])
 
 
-IMAGE_SETS = Reader(prepare_set, is_set, noise_set, takes_folders=True)
+IMAGE_SETS = Reader("image-set", prepare_set, is_set, noise_set, takes_folders=True)
+
+
+def _is_video(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or (path := Path(source)).is_dir():
+        return False
+    return path.suffix.lower() == ".gif" or not is_image(path)
 
 
 def _frames(source: Any) -> Sequence[Any]:
@@ -58,8 +71,7 @@ def _frames(source: Any) -> Sequence[Any]:
         if path.is_dir():
             files = [file for file in path.iterdir() if file.name[0] != "." and file.is_file()]
             return videos.spread(sorted(filter(is_image, files), key=_natural_order), FRAMES_KEPT)
-        is_still = path.suffix.lower() != ".gif" and is_image(path)
-        return [path] if is_still else videos.read_frames(path, FRAMES_KEPT)
+        return [path]
     if isinstance(source, bytes | Image.Image):
         return [source]
     if isinstance(source, np.ndarray) and (source.ndim < 3 or source.shape[2:] in ((3,), (4,))):

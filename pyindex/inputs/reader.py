@@ -1,5 +1,6 @@
 """What the rest of the package needs to know about one kind of input."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class Layout(NamedTuple):
         return self if self.names else other
 
 
+def same_network(stored: Sequence[float], found: Sequence[float]) -> bool:
+    """Whether two fingerprints agree to 1%, which allows for other hardware and libraries."""
+    return len(stored) == len(found) and math.dist(stored, found) <= 0.01 * math.hypot(*stored)
+
+
 def _no_layout(_prepared: Named) -> None:
     return None
 
@@ -43,6 +49,7 @@ def _no_layout(_prepared: Named) -> None:
 class Reader:
     """It is sent to other processes, so none of its functions is a lambda."""
 
+    kind: str
     convert: Callable[[Any], Named]
     """Turns an item into its prepared input, or raises an InputError that gives the cause."""
     claims: Callable[[Path], bool]
@@ -53,11 +60,17 @@ class Reader:
     convert_rows: Callable[[NDArray[Any]], Sequence[Named]] | None = None
     """Converts an array with an item per row, all at once. Its first has been accepted."""
     takes_folders: bool = False
+    fingerprint: tuple[float, ...] = ()
+    """That of the network which `convert` runs, if it runs one."""
+
+    def as_item(self, prepared: Named) -> Prepared:
+        """An input that this reader prepared, marked so that only a reader like it accepts it."""
+        return Prepared(prepared, self.kind, self.fingerprint)
 
     def prepare(self, item: Any, name: str, layout: Layout | None) -> Named:
         """Errors start with the item's path, or with `name` if it has none."""
         with Blame(item, name):
-            prepared = item.arrays if isinstance(item, Prepared) else self.convert(item)
+            prepared = self._accepted(item) if isinstance(item, Prepared) else self.convert(item)
             if layout and (found := self.layout(prepared)):
                 layout.joined(found)
             return prepared
@@ -77,6 +90,19 @@ class Reader:
             self.prepare(item, f"{what} {number}", layout)
             for number, item in enumerate(items, first)
         ]
+
+    def _accepted(self, item: Prepared) -> Named:
+        if item.kind != self.kind:
+            raise InputError(
+                f"it comes from an index of kind {item.kind}, and this one's is {self.kind}."
+                " Give the original item."
+            )
+        if not same_network(self.fingerprint, item.fingerprint):
+            raise InputError(
+                "it comes from an index that does not use the same network as this one."
+                " Give the original image."
+            )
+        return item.arrays
 
 
 class Blame:

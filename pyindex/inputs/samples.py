@@ -14,6 +14,7 @@ from pyindex.arrays import Named
 from pyindex.errors import InputError
 
 MAX_TEXT_BYTES = 2000  # PostgreSQL cannot index much more.
+MAX_METADATA_DEPTH = 100  # Python's JSON, copies and pickles all recurse.
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,9 @@ class Prepared:
     """An input as an index stores it. `Index.export` gives these, and they serve as items."""
 
     arrays: Named
+    kind: str
+    fingerprint: tuple[float, ...]
+    """That of the network which made the arrays. It is empty if none did."""
 
 
 def uncropped(item: Any) -> tuple[Any, Sequence[float] | None]:
@@ -129,9 +133,27 @@ def metadata_json(metadata: Mapping[str, Any] | None) -> str | None:
     if not isinstance(metadata, Mapping) or not all(isinstance(name, str) for name in metadata):
         raise InputError("the metadata must be a mapping whose keys are text.")
     try:
-        return json.dumps(dict(metadata), allow_nan=False, default=_plain) if metadata else None
+        text = json.dumps(dict(metadata), allow_nan=False, default=_plain)
+        may_be_deep = text.count("{") + text.count("[") > MAX_METADATA_DEPTH
+        too_deep = may_be_deep and _depth(json.loads(text)) > MAX_METADATA_DEPTH
+    except RecursionError:
+        too_deep = True
     except (TypeError, ValueError) as error:
         raise InputError(f"the metadata cannot be stored as JSON ({error}).") from None
+    if too_deep:
+        raise InputError(
+            f"the metadata is nested over {MAX_METADATA_DEPTH} levels deep. Flatten it."
+        )
+    return text if metadata else None
+
+
+def _depth(parsed: Any) -> int:
+    """How many objects and lists lie inside each other, counted without recursion."""
+    depth, level = 0, [parsed]
+    while level := [value for value in level if isinstance(value, dict | list)]:
+        depth += 1
+        level = [inner for v in level for inner in (v.values() if isinstance(v, dict) else v)]
+    return depth
 
 
 def _plain(value: Any) -> Any:

@@ -58,7 +58,7 @@ def sequence_layout(prepared: Named) -> Layout:
 
 
 _is_sequence = partial(has_suffix, [".npy", *_TEXT_FORMATS])
-SEQUENCES = Reader(prepare_sequence, _is_sequence, noise_sequence, sequence_layout)
+SEQUENCES = Reader("sequence", prepare_sequence, _is_sequence, noise_sequence, sequence_layout)
 
 
 def _check_size(frames: int, channels: int) -> None:

@@ -1,6 +1,7 @@
 """Frames taken evenly from a video file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from pyindex.arrays import Bytes
 from pyindex.errors import InputError, MissingExtraError
+from pyindex.parallel import thread_count
 
 T = TypeVar("T")
 
 MAX_FRAMES = 200_000
 MAX_PIXELS = 8192 * 4352
+_PIXELS_AT_ONCE = 2 * 4096 * 2160  # Each thread of the decoder holds frames of its own.
 SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts"),
     *(".3gp", ".ogv", ".flv", ".gif"),
@@ -26,40 +29,68 @@ def spread(frames: Sequence[T], count: int) -> list[T]:
     return [frames[round(position)] for position in positions]
 
 
-def read_frames(path: Path, count: int) -> list[Bytes]:
-    """Frames spread evenly over a video whose length is not known until it ends."""
-    kept, step = list[Any](), 1
-    for number, frame in enumerate(_decoded(path)):
-        if number % step == 0:
-            kept.append(frame)
-            if len(kept) == 2 * count:
-                kept, step = kept[::2], 2 * step
-    return [
-        np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-        for frame in spread(kept, count)
-    ]
+def read_frames(path: Path, count: int, shrink: Callable[[Bytes], T]) -> list[T]:
+    """Frames spread evenly over a video. Each goes through `shrink` as soon as it is decoded."""
+    with _video_streams(path) as streams:
+        packets = (packet for s in streams for packet in s.container.demux(s) if packet.size)
+        expected = sum(not packet.is_discard for packet in _limited(packets))
+    frames, length = _decode(path, _positions(expected, count), shrink)
+    positions = _positions(length, count)
+    if missing := set(positions) - set(frames):  # A packet is not always one frame.
+        frames |= _decode(path, missing, shrink)[0]
+    return [frames[position] for position in positions if position in frames]
 
 
-def _decoded(path: Path) -> Iterator[Any]:
+def _positions(length: int, count: int) -> list[int]:
+    """The frames that stand for a video. Stored inputs were chosen so, and probes must agree."""
+    numbers = range(length)
+    while len(numbers) >= 2 * count:
+        numbers = numbers[::2]
+    return spread(numbers, count)
+
+
+def _decode(
+    path: Path, positions: Collection[int], shrink: Callable[[Bytes], T]
+) -> tuple[dict[int, T], int]:
+    """The frames at these positions, and how many the video has."""
+    frames, length = {}, 0
+    with _video_streams(path) as streams:
+        for stream in streams:
+            pixels = stream.width * stream.height
+            if pixels > MAX_PIXELS:
+                raise InputError("its frames are larger than 8K. Shrink them first.")
+            stream.thread_type = "AUTO"
+            stream.thread_count = max(1, min(thread_count(), 16, _PIXELS_AT_ONCE // (pixels or 1)))
+            for frame in _limited(stream.container.decode(stream)):
+                if length in positions:
+                    frames[length] = shrink(_upright(frame))
+                length += 1
+    return frames, length
+
+
+def _upright(frame: Any) -> Bytes:
+    pixels: Bytes = frame.to_ndarray(format="rgb24")
+    return np.rot90(pixels, round(frame.rotation / 90))
+
+
+def _limited(frames: Iterable[T]) -> Iterator[T]:
+    for number, frame in enumerate(frames):
+        if number >= MAX_FRAMES:
+            raise InputError(f"it has over {MAX_FRAMES:,} frames. Cut it into clips.")
+        yield frame
+
+
+@contextmanager
+def _video_streams(path: Path) -> Iterator[Sequence[Any]]:
+    """The file's first video stream, if it has one. FFmpeg's errors in the block become ours."""
     try:
         import av
     except ImportError:
         raise MissingExtraError.of(f"{path}: video", "video") from None
-    too_long = InputError(f"it has over {MAX_FRAMES:,} frames. Cut it into clips.")
     options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
     with path.open("rb") as file:
         try:
             with av.open(file, "r", options=options, metadata_errors="replace") as container:
-                for stream in container.streams.video[:1]:
-                    seconds = (container.duration or 0) / av.time_base
-                    if (stream.frames or seconds * (stream.average_rate or 0)) > MAX_FRAMES:
-                        raise too_long
-                    if stream.width * stream.height > MAX_PIXELS:
-                        raise InputError("its frames are larger than 8K. Shrink them first.")
-                    stream.thread_type = "AUTO"
-                    for number, frame in enumerate(container.decode(stream)):
-                        if number >= MAX_FRAMES:
-                            raise too_long
-                        yield frame
+                yield container.streams.video[:1]
         except av.FFmpegError as error:
             raise InputError(f"it is damaged, or is no video ({error.strerror}).") from None

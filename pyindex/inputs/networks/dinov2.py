@@ -1,6 +1,9 @@
 """The DINOv2 family, through Transformers."""
 
+import os
+import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from PIL import Image
 
@@ -10,6 +13,16 @@ from pyindex.inputs.networks.tensors import imagenet_tensor
 
 _SIDE = 224
 
+_forked_from_torch = False
+os.register_at_fork(
+    after_in_child=lambda: globals().update(_forked_from_torch="torch" in sys.modules)
+)
+
+
+def files(name: str) -> list[Path]:
+    """The configuration and weights in a folder. A model on the Hub has none to watch."""
+    return [*Path(name).glob("*.json"), *Path(name).glob("*.safetensors")]
+
 
 def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
     """Only safetensors weights are read, and no code that comes with a model is run."""
@@ -18,6 +31,13 @@ def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
         import transformers
     except ImportError:
         raise MissingExtraError.of(f"hf:{name}", "hf") from None
+
+    def limit_threads() -> None:
+        # OpenMP would wait for ever for the parent's threads, which a forked child lacks.
+        if _forked_from_torch:
+            torch.set_num_threads(1)
+
+    limit_threads()
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -31,6 +51,7 @@ def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
     first_patch = 1 + getattr(config, "num_register_tokens", 0)
 
     def run(picture: Image.Image) -> tuple[Floats, Floats]:
+        limit_threads()
         tensor = torch.from_numpy(imagenet_tensor(picture, _SIDE, _SIDE))
         with torch.inference_mode():
             tokens = model(tensor).last_hidden_state

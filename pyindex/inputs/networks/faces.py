@@ -1,5 +1,6 @@
 """Finding, aligning and embedding faces with dlib."""
 
+import os
 import threading
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,9 +15,12 @@ from pyindex.inputs.samples import uncropped
 
 Box: TypeAlias = tuple[int, int, int, int]
 
-_FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_model_v1.dat")
+FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_model_v1.dat")
 _SEARCHED_SIDE = 1600
 _SMALL = 800  # The detector finds faces of 80 pixels and up, so a smaller photo is doubled.
+
+_lock = threading.Lock()  # dlib's models keep their working state inside them.
+os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
 
 
 class FaceModel:
@@ -26,26 +30,23 @@ class FaceModel:
         except ImportError:
             raise MissingExtraError.of('features="face"', "face") from None
         if weights is None:
-            raise NetworkError(
-                f"weights: name the folder that holds dlib's {' and '.join(_FILES)}."
-            )
+            raise NetworkError(f"weights: name the folder that holds dlib's {' and '.join(FILES)}.")
         try:
-            self._aligner = dlib.shape_predictor(str(Path(weights, _FILES[0])))
-            self._embedder = dlib.face_recognition_model_v1(str(Path(weights, _FILES[1])))
+            self._aligner = dlib.shape_predictor(str(Path(weights, FILES[0])))
+            self._embedder = dlib.face_recognition_model_v1(str(Path(weights, FILES[1])))
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
             raise NetworkError(
-                f"{weights}: it must hold {' and '.join(_FILES)} ({cause})."
+                f"{weights}: it must hold {' and '.join(FILES)} ({cause})."
             ) from None
         self._detector, self._cut_out = dlib.get_frontal_face_detector(), dlib.get_face_chip
-        self._lock = threading.Lock()  # dlib's models keep their working state inside them.
 
     def find(self, item: Any, only_largest: bool) -> dict[Box, Image.Image]:
         """Aligned faces, largest first, by their boxes in the pixels of the upright photo."""
         photo = upright_image(item).convert("RGB")
         factor = -(-max(photo.size) // _SEARCHED_SIDE)
         pixels = np.array(photo.reduce(factor))
-        with self._lock:
+        with _lock:
             found = self._detector(pixels, int(max(pixels.shape) <= _SMALL))
         crop = uncropped(item)[1]
         origin = np.zeros(4) if crop is None else np.tile(np.rint(crop[:2]).clip(0), 2)
@@ -58,7 +59,7 @@ class FaceModel:
         return faces
 
     def __call__(self, chip: Image.Image) -> Floats:
-        with self._lock:
+        with _lock:
             return np.array(self._embedder.compute_face_descriptor(np.array(chip)))
 
 

@@ -1,27 +1,23 @@
 """Which network an index uses, and reading images through it."""
 
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
-import numpy as np
 from PIL import Image
 
-from pyindex.arrays import Floats, Named, Random, finite_array
-from pyindex.errors import InputError, NetworkError
+from pyindex.arrays import Named, Random
+from pyindex.errors import NetworkError
 from pyindex.inputs.decoding import is_image, upright_pixels
 from pyindex.inputs.images import prepare_image
-from pyindex.inputs.networks import dinov2, faces, onnx
-from pyindex.inputs.numeric import noise_vector, prepare_vector, vector_layout
-from pyindex.inputs.reader import Reader
-from pyindex.kernels import native
+from pyindex.inputs.networks import faces
+from pyindex.inputs.networks.loading import load
+from pyindex.inputs.networks.model import Model
+from pyindex.inputs.numeric import noise_vector, vector_layout
+from pyindex.inputs.reader import Reader, same_network
 
-TOKEN_SIZE = 64
 _ENOUGH_PIXELS = 896
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,14 +27,15 @@ class Network:
     weights: str | None = None
     fingerprint: tuple[float, ...] = ()
     """Its answer to a test picture, which identifies it wherever its files are."""
-    function: Callable[[Image.Image], Any] | None = None
+    function: Model | None = None
+    """The caller's callable, which is never stored."""
 
     @classmethod
     def named(cls, features: Any, weights: Any = None) -> Self | None:
         """The network that `features` stands for, or None if it names presets."""
         if callable(features):
-            name = getattr(features, "__name__", type(features).__name__)
-            return cls(f"callable:{name}", function=features)
+            name = "callable:" + getattr(features, "__name__", type(features).__name__)
+            return cls(name, function=Model(name, features))
         name = str(features)
         if name.lower().endswith(".onnx"):
             return cls(str(Path(name).resolve()))
@@ -47,78 +44,34 @@ class Network:
         return cls(name, weights and str(Path(weights).resolve())) if name == "face" else None
 
     def fingerprinted(self) -> Self:
-        ramp = np.linspace(0, 12, 150)
-        waves = [np.sin(ramp[:, None] * k + ramp**2 / 9) for k in (0.5, 1, 2)]
-        picture = Image.fromarray((127 + 120 * np.dstack(waves)).astype(np.uint8))
-        vector = self._outputs(picture)["vector"].astype(np.float64)
-        return replace(self, fingerprint=tuple((vector @ _mixing(len(vector), 16)).tolist()))
+        return replace(self, fingerprint=self._model().fingerprint())
 
     def reader(self, face: str | None) -> Reader:
-        return Reader(partial(self.read, face=face), is_image, _noise, vector_layout)
+        read = partial(self.read, face=face)
+        return Reader("image", read, is_image, _noise, vector_layout, fingerprint=self.fingerprint)
 
     def read(self, item: Any, face: str | None) -> Named:
         if self.name == "face":
             return faces.choose(self.read_faces(item, only_largest=face == "largest"))
-        _verify(self)
-        pixels = upright_pixels(item, _ENOUGH_PIXELS)
-        return prepare_image(pixels) | self._outputs(Image.fromarray(pixels).convert("RGB"))
+        model, pixels = self._verified_model(), upright_pixels(item, _ENOUGH_PIXELS)
+        return prepare_image(pixels) | model.outputs(Image.fromarray(pixels).convert("RGB"))
 
     def read_faces(self, item: Any, only_largest: bool = False) -> dict[faces.Box, Named]:
-        _verify(self)
-        found = self._model().find(item, only_largest)
-        return {box: prepare_image(chip) | self._outputs(chip) for box, chip in found.items()}
+        model = self._verified_model()
+        found = cast(faces.FaceModel, model.run).find(item, only_largest)
+        return {box: prepare_image(chip) | model.outputs(chip) for box, chip in found.items()}
 
-    def _model(self) -> Any:
-        if self.function:
-            return self.function
-        with _loading:
-            return _load(self.name, self.weights)
+    def _model(self) -> Model:
+        return self.function or load(self.name, self.weights)
 
-    def _outputs(self, picture: Image.Image) -> Named:
-        output = self._model()(picture)
-        is_pair = isinstance(output, tuple) and len(output) == 2
-        vector, tokens = output if is_pair else (output, None)
-        try:
-            prepared = prepare_vector(vector)
-            return prepared if tokens is None else prepared | {"tokens": _token_log(tokens)}
-        except InputError as error:
-            raise InputError(f"the output of {self.name}: {error}") from None
-
-
-@lru_cache(4)
-def _load(name: str, weights: str | None) -> Any:
-    if name.startswith("callable:"):
-        raise NetworkError(f"the index reads images by {name}. Pass it to `open` as features=.")
-    if name == "face":
-        return faces.FaceModel(weights)
-    return dinov2.load(name[3:]) if name.startswith("hf:") else onnx.load(Path(name))
-
-
-@lru_cache(16)
-def _verify(network: Network) -> None:
-    stored, found = np.array(network.fingerprint), np.array(network.fingerprinted().fingerprint)
-    tolerance = 0.01 * np.linalg.norm(stored)
-    if stored.shape != found.shape or np.linalg.norm(found - stored) > tolerance:
-        raise NetworkError(
-            f"{network.name}: it is not the network that the index was built with. Use that one, or"
-            " build a new index from the original images."
-        )
-
-
-@cache
-def _mixing(inputs: int, outputs: int) -> Floats:
-    """Fixed orthonormal columns. NumPy promises that this generator's stream never changes."""
-    return np.linalg.qr(np.random.RandomState(0).normal(size=(inputs, min(inputs, outputs))))[0]
-
-
-def _token_log(values: Any) -> Floats:
-    """The packed log of the patch tokens' covariance, in a fixed subspace that keeps it small."""
-    tokens = finite_array(values, "the tokens").astype(np.float64)
-    if tokens.ndim != 2 or not tokens.size:
-        raise InputError(f"expected tokens of shape (patches, width), not {tokens.shape}.")
-    tokens = tokens @ _mixing(tokens.shape[1], TOKEN_SIZE)
-    ridge = 0.01 * (float(np.square(tokens).mean()) or 1)
-    return native.window_logs(tokens, len(tokens), 1, ridge, 1)[0, :]
+    def _verified_model(self) -> Model:
+        model = self._model()
+        if not same_network(self.fingerprint, model.fingerprint()):
+            raise NetworkError(
+                f"{self.name}: it is not the network that the index was built with. Use that one,"
+                " or build a new index from the original images."
+            )
+        return model
 
 
 def _noise(like: Named, random: Random) -> Named:

@@ -1,7 +1,11 @@
 """A vision network in an ONNX file."""
 
+import ctypes
+import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from PIL import Image
@@ -9,6 +13,22 @@ from PIL import Image
 from pyindex.arrays import Floats
 from pyindex.errors import MissingExtraError, NetworkError
 from pyindex.inputs.networks.tensors import imagenet_tensor
+
+_sessions: WeakSet[Any] = WeakSet()
+
+
+def _keep_sessions() -> None:
+    """A forked child must never free a session, which would wait for its parent's threads."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+os.register_at_fork(after_in_child=_keep_sessions)
+
+
+def files(path: Path) -> list[Path]:
+    """The model, and the names that exporters give to weights stored beside it."""
+    return [path, Path(f"{path}.data"), Path(f"{path}_data")]
 
 
 def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
@@ -21,6 +41,7 @@ def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no narrower base.
         raise NetworkError(f"{path}: cannot be loaded ({str(error).splitlines()[0]}).") from None
+    _sessions.add(session)
     inputs = session.get_inputs()
     if [(len(entry.shape), entry.type) for entry in inputs] != [(4, "tensor(float)")]:
         raise NetworkError(
