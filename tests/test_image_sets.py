@@ -3,6 +3,7 @@ import sys
 import av
 import numpy as np
 import pytest
+from PIL import Image
 from pyriemann.geometry.base import logm
 
 import pyindex
@@ -51,6 +52,14 @@ def test_a_video_gives_the_frames_that_released_indexes_stored(length, step, tmp
     box = (2, 4, 20, 30)
     np.testing.assert_equal(
         prepare_set(Cropped(video, box)), prepare_set(Cropped(frames[::step], box))
+    )
+
+
+@pytest.mark.parametrize("box", [(0, 0, 9999, 9999), (3, 5, 1601, 1000), (7, 7, 90, 60)])
+def test_a_large_frame_is_shrunk_exactly_as_an_image_is(box):
+    frame = np.random.default_rng(0).integers(0, 256, (2051, 1603, 3), np.uint8)
+    np.testing.assert_equal(
+        prepare_set(Cropped(frame, box)), prepare_set(Cropped(Image.fromarray(frame), box))
     )
 
 

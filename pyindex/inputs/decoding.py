@@ -34,6 +34,9 @@ _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, st
 
 def upright_pixels(item: Any, enough: int) -> Bytes:
     """Grey or RGB pixels, shrunk by a whole factor while a side of `enough` remains."""
+    source, box = uncropped(item)
+    if isinstance(source, np.ndarray) and source.dtype == np.uint8 and source.shape[2:] == (3,):
+        return _reduced_in_strips(source, box, enough)
     image = upright_image(item, enough)
     if (factor := max(image.size) // enough) > 1:
         image = image.reduce(factor)
@@ -64,6 +67,19 @@ def is_image(path: Path) -> bool:
 
 class _NotAnImageError(InputError):
     pass
+
+
+def _reduced_in_strips(pixels: Bytes, box: Sequence[float] | None, enough: int) -> Bytes:
+    """What Pillow's `crop` and `reduce` give, without their two copies of a whole video frame."""
+    height, width = pixels.shape[:2]
+    _check_size((width, height), MAX_PIXELS)
+    if box is not None:
+        left, top, right, bottom = _inside(box, (width, height))
+        pixels = pixels[top:bottom, left:right]
+    if (factor := max(pixels.shape[:2]) // enough) <= 1:
+        return np.ascontiguousarray(pixels)
+    strips = np.split(pixels, range(32 * factor, len(pixels), 32 * factor))
+    return np.vstack([np.asarray(Image.fromarray(strip).reduce(factor)) for strip in strips])
 
 
 def _open(file: BinaryIO, formats: tuple[str, ...] = _FORMATS) -> Image.Image:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 MAX_FRAMES = 200_000
 MAX_PIXELS = 8192 * 4352
-_PIXELS_AT_ONCE = 2 * 4096 * 2160  # Each thread of the decoder holds frames of its own.
+_PIXELS_AT_ONCE = 4096 * 2160  # Each thread of the decoder holds frames of its own.
 SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts"),
     *(".3gp", ".ogv", ".flv", ".gif"),
