@@ -4,7 +4,7 @@ import pytest
 
 import pyindex
 from benchmarks.protocols import data_folder
-from tests.postgres import find_binaries, running_server
+from tests.postgres import find_binaries, find_pgbouncer, running_pgbouncer, running_server
 from tests.subjects import QUICK, gallery, write_corpus
 
 
@@ -28,6 +28,15 @@ def postgres():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
     with running_server(binaries) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    """The port of a PgBouncer in transaction mode, in front of `postgres`."""
+    if not (program := find_pgbouncer()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PgBouncer is not installed")
+    with running_pgbouncer(program, postgres) as port:
+        yield port
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

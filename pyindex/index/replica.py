@@ -155,7 +155,8 @@ class Replica:
 
 def discard_cache(location: Location) -> None:
     try:
-        cache.discard(location.companion(_SUFFIX))
+        for path in location.companions(_SUFFIX):
+            cache.discard(path)
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
 

@@ -9,6 +9,7 @@ import logging
 import math
 import mmap
 import os
+import re
 import struct
 import tempfile
 from collections.abc import Callable, Sequence
@@ -29,6 +30,7 @@ _log = logging.getLogger("pyindex")
 _PREAMBLE = struct.Struct("<QQ")
 _HEADER_ROOM = 1 << 16
 _PIECE = 1 << 24
+_UNFINISHED = ".pyindex-tmp"
 _FORMAT = ["pyindex cache 2", faiss.__version__]
 
 
@@ -49,7 +51,7 @@ def save(
     header = json.dumps({"format": _FORMAT, "tag": tag, "layout": layout}).encode()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, temporary = tempfile.mkstemp(prefix=path.name + ".", dir=path.parent)
+        descriptor, temporary = tempfile.mkstemp(_UNFINISHED, path.name + ".", path.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(_PREAMBLE.pack(len(header), _checksum(header, arrays)) + header)
@@ -88,9 +90,21 @@ def load(path: Path) -> tuple[Any, dict[str, Named]] | None:
 def discard(path: Path) -> None:
     """Delete the file, and any that a writer has begun or left behind."""
     with suppress(FileNotFoundError):
-        for entry in os.scandir(path.parent):
-            if entry.name == path.name or entry.name.startswith(path.name + "."):
-                Path(entry).unlink(missing_ok=True)
+        for file in list(path.parent.iterdir()):
+            if file.name.startswith(path.name) and _is_ours(file, file.name[len(path.name) :]):
+                file.unlink(missing_ok=True)
+
+
+def _is_ours(file: Path, suffix: str) -> bool:
+    if not file.is_file():
+        return False
+    if not suffix or (suffix.startswith(".") and suffix.endswith(_UNFINISHED)):
+        return True
+    # Version 0.1.0 gave unfinished files names that a user's could have, so the header decides.
+    if re.fullmatch(r"\.[a-z0-9_]{8}", suffix):
+        with suppress(OSError), file.open("rb") as opened:
+            return opened.read(64)[_PREAMBLE.size :].startswith(b'{"format": ["pyindex cache')
+    return False
 
 
 def _checksum(header: bytes, arrays: Sequence[NDArray[Any]]) -> int:

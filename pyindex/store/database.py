@@ -1,44 +1,53 @@
 """An open database, shared by threads and safe across fork."""
 
 import os
+import sqlite3
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Self
 
 import sqlalchemy as sa
 
 from pyindex.errors import StorageError
-from pyindex.store import engines, migrate, schema
+from pyindex.store import engines, forks, frozen, migrate, schema, vacuum
 from pyindex.store.engines import ReadOnlyError
 from pyindex.store.location import Location
 from pyindex.store.transaction import State, Transaction
 
-_READ_TOKEN = f"SELECT token FROM {schema.state.name}"
 _databases: weakref.WeakSet["Database"] = weakref.WeakSet()
 
 
-def _drop_connections(close: bool) -> None:
+def reconnect(path: Path | None = None) -> None:
+    """Close this process's idle connections to one SQLite file, or to all."""
     for database in list(_databases):
-        database._drop_connections(close)
+        if database.location.path and path in (None, database.location.path):
+            database._drop_connections(close=True)
 
 
-# A child that inherits an open SQLite connection believes that it holds the parent's locks.
-os.register_at_fork(
-    before=lambda: _drop_connections(close=True),
-    after_in_child=lambda: _drop_connections(close=False),
-)
+def _leave_servers_to_the_parent() -> None:
+    for database in list(_databases):
+        if not database.location.path:
+            database._drop_connections(close=False)
+
+
+_gate = forks.Gate(empty_pools=reconnect)
+os.register_at_fork(after_in_child=_leave_servers_to_the_parent)
 
 
 class Database:
     def __init__(self, location: Location) -> None:
+        location = location.resolved()
         self.location, self.name = location, location.name
         self._engine = engines.make_engine(location)
         self._closed = False
         self._unmigrated = False
-        self._watches = location.path is not None and not engines.is_frozen(location.path)
+        self._watches = location.path is not None and not frozen.is_frozen(location.path)
         self._watchers: list[sa.PoolProxiedConnection] = []
+        prefix = f"{location.schema.identifier}." if location.schema else ""
+        self._read_token = f"SELECT token FROM {prefix}{schema.state.name}"
         _databases.add(self)
 
     @classmethod
@@ -91,13 +100,23 @@ class Database:
         A migration turns `cascade` off: SQLite alters a table by dropping it for a copy, and
         would delete every row that refers to it.
         """
-        with self._explained(), self._engine.connect() as connection:
-            if self.location.path and not cascade:
-                connection.detach()  # So that it never returns to the pool in this state.
-                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
-            engines.begin(connection, write)
-            yield connection
-            connection.exec_driver_sql("COMMIT")
+        with self.guarded():
+            connection, process = self._engine.connect(), os.getpid()
+            try:
+                if self.location.path and not cascade:
+                    connection.detach()  # So that it never returns to the pool in this state.
+                    connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+                engines.begin(connection, self.location, write)
+                with engines.kept_alive(connection, write):
+                    yield connection
+                if os.getpid() != process:
+                    raise forks.refusal(self.name)
+                connection.exec_driver_sql("COMMIT")
+            finally:
+                if os.getpid() == process:
+                    connection.close()
+                else:
+                    forks.abandon(connection)
 
     def token(self) -> int | None:
         """The last commit's token.
@@ -105,17 +124,22 @@ class Database:
         Every query asks, and the pool takes longer than SQLite does. So idle connections to a file
         are kept out of it.
         """
-        if not self._watches:
-            return next(map(int, self._ask(_READ_TOKEN) or ()), None)
-        with self._explained():
+        if self._closed or not self._watches:
+            return next(map(int, self._ask(self._read_token) or ()), None)
+        thread = _gate.enter(self.name)  # As `guarded` does, without the cost of a generator.
+        try:
             try:
                 connection = self._watchers.pop()
             except IndexError:
                 connection = self._engine.raw_connection()
             try:
-                return next(map(int, _first_row(connection, _READ_TOKEN) or ()), None)
+                return next(map(int, _first_row(connection, self._read_token) or ()), None)
             finally:
                 self._watchers.append(connection)
+        except sqlite3.Error as error:
+            raise engines.explain(error, self.location) from None
+        finally:
+            _gate.leave(thread)
 
     def pragma(self, statement: str) -> tuple[int | str, ...] | None:
         """Run a SQLite PRAGMA outside any transaction. PostgreSQL looks after its own files."""
@@ -123,20 +147,46 @@ class Database:
 
     def empty_wal(self, patience: float = 0) -> bool:
         """SQLite's WAL holds old versions of deleted rows. False if a read still needs them."""
-        if not self.location.path or engines.is_frozen(self.location.path):
+        if not self.location.path or frozen.is_frozen(self.location.path):
             return True
         deadline = time.monotonic() + patience
-        with self._explained(), closing(self._engine.raw_connection()) as connection:
+        with self.guarded(), closing(self._engine.raw_connection()) as connection:
             while not (done := engines.truncate_wal(connection)) and time.monotonic() < deadline:
                 time.sleep(0.002)
         return done
 
     def rewrite(self) -> None:
-        self._ask("VACUUM")
+        assert self.location.path
+        with self.guarded():
+            vacuum.vacuum(self.location.path)
 
     def close(self) -> None:
         self._closed = True
-        self._drop_connections(close=True)
+        if not (self.location.path and _gate.refused):  # Those connections are the parent's.
+            with self._passing_gate():
+                self._drop_connections(close=True)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Surrounds every use of a connection: forks wait for it, and errors become our own."""
+        if self._closed:
+            raise StorageError(f"{self.name}: the index is closed. Open it again.")
+        try:
+            with self._passing_gate():
+                yield
+        except sa.exc.DBAPIError as error:
+            raise engines.explain(error.orig or error, self.location) from None
+        except self._engine.dialect.loaded_dbapi.Error as error:
+            raise engines.explain(error, self.location) from None
+
+    @contextmanager
+    def _passing_gate(self) -> Iterator[None]:
+        thread = _gate.enter(self.name) if self.location.path else None
+        try:
+            yield
+        finally:
+            if thread is not None:
+                _gate.leave(thread)
 
     def _migrate(self) -> None:
         """Migrate the database, or else read it as it is if it is read-only."""
@@ -158,19 +208,14 @@ class Database:
         self._engine.dispose(close=close)
 
     def _ask(self, statement: str) -> tuple[int | str, ...] | None:
-        with self._explained(), closing(self._engine.raw_connection()) as connection:
-            return _first_row(connection, statement)
+        for _ in range(frozen.ATTEMPTS - 1):
+            with suppress(frozen.FileChangedError):
+                return self._ask_once(statement)
+        return self._ask_once(statement)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        if self._closed:
-            raise StorageError(f"{self.name}: the index is closed. Open it again.")
-        try:
-            yield
-        except sa.exc.DBAPIError as error:
-            raise engines.explain(error.orig or error, self.location) from None
-        except self._engine.dialect.loaded_dbapi.Error as error:
-            raise engines.explain(error, self.location) from None
+    def _ask_once(self, statement: str) -> tuple[int | str, ...] | None:
+        with self.guarded(), closing(self._engine.raw_connection()) as connection:
+            return _first_row(connection, statement)
 
 
 def _first_row(

@@ -1,18 +1,35 @@
 """What differs between SQLite and PostgreSQL: connecting, and taking turns."""
 
-import os
 import sqlite3
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from pyindex.errors import BusyError, MissingExtraError, StorageError
+from pyindex.errors import BusyError, StorageError
+from pyindex.store import forks, frozen, postgresql
 from pyindex.store.location import Location
 
+C = TypeVar("C", bound=sqlite3.Connection)
+
 WAIT_SECONDS = 30.0
-_WRITERS_LOCK = 0x7079696E646578  # "pyindex"
+PRAGMAS = """
+    PRAGMA trusted_schema = OFF;
+    PRAGMA foreign_keys = ON;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON;
+    PRAGMA cache_size = -16384;
+    PRAGMA journal_size_limit = 16777216;
+"""
+
+
+class DamagedFileError(StorageError):
+    """SQLite found pages that make no sense."""
+
+    name = ""
 
 
 class ReadOnlyError(StorageError):
@@ -23,35 +40,25 @@ def make_engine(location: Location) -> sa.Engine:
     # Transactions are begun by hand, and no thread ever waits for the pool.
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
     if path := location.path:
-        if is_frozen(path):  # Each call connects anew, in case someone else has begun to write.
+        if frozen.is_frozen(path):  # Each call connects anew, in case someone has begun to write.
             options["poolclass"] = sa.NullPool
         else:
             options["max_overflow"] = -1
-        return sa.create_engine(location.url, creator=partial(_connect_sqlite, path), **options)
-    url = location.url.update_query_dict({"connect_timeout": "10", **location.url.query})
-    try:
-        return sa.create_engine(
-            url, max_overflow=-1, pool_pre_ping=True, client_encoding="utf8", **options
-        )
-    except ImportError:
-        raise MissingExtraError.of("PostgreSQL", "postgres") from None
+        return sa.create_engine(location.url, creator=partial(connect_sqlite, path), **options)
+    return postgresql.make_engine(location.url, max_overflow=-1, pool_pre_ping=True, **options)
 
 
-def begin(connection: sa.Connection, write: bool) -> None:
+def begin(connection: sa.Connection, location: Location, write: bool) -> None:
     """A reader sees one snapshot. A writer waits until it is the only one, and commits durably."""
-    run = connection.exec_driver_sql
-    if connection.dialect.name == "sqlite":
-        run("BEGIN IMMEDIATE" if write else "BEGIN")
-    elif write:
-        run(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;"
-            f"SET LOCAL lock_timeout = {int(1000 * WAIT_SECONDS)};"
-            "SELECT set_config('synchronous_commit', 'on', true)"
-            " WHERE current_setting('synchronous_commit') = 'off';"
-            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK} + hashtext(current_schema()))"
-        )
+    if location.schema:
+        postgresql.begin(connection, location.schema, write, WAIT_SECONDS)
     else:
-        run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+
+
+def kept_alive(connection: sa.Connection, write: bool) -> AbstractContextManager[None]:
+    is_timed = write and connection.dialect.name == "postgresql"
+    return postgresql.heartbeat(connection) if is_timed else nullcontext()
 
 
 def truncate_wal(connection: sa.PoolProxiedConnection) -> bool:
@@ -71,42 +78,51 @@ def explain(error: BaseException, location: Location) -> StorageError:
     cause = str(error).strip().partition("\n")[0]
     code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
     if code.startswith(("SQLITE_BUSY", "55P03")):
-        return BusyError(
-            f"{location.name}: another writer held it for over {WAIT_SECONDS:g} s. Try again later."
-        )
+        return busy(location.name)
     if code == "SQLITE_NOTADB":
         return StorageError(f"{location.name}: it is not a pyindex database.")
     if code.startswith("SQLITE_CORRUPT"):
-        return StorageError(f"{location.name}: the file is damaged ({cause}). Restore a backup.")
+        damaged = DamagedFileError(
+            f"{location.name}: the file is damaged ({cause}). Restore a backup."
+        )
+        damaged.name = location.name
+        return damaged
     if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "53100")):
         cause += "; is the disk full?"
     kind = ReadOnlyError if code.startswith(("SQLITE_READONLY", "25006", "42501")) else StorageError
     return kind(f"{location.name}: the database could not be used ({cause}).")
 
 
-def is_frozen(path: Path) -> bool:
-    return not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
-
-
-def _connect_sqlite(path: Path) -> sqlite3.Connection:
-    mode = "mode=rw"
-    if is_frozen(path):  # Reading a WAL database would otherwise create files beside it.
-        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    connection = sqlite3.connect(
-        f"{path.as_uri()}?{mode}", WAIT_SECONDS, uri=True, check_same_thread=False
+def busy(name: str) -> BusyError:
+    return BusyError(
+        f"{name}: another writer held it for over {WAIT_SECONDS:g} s. Try again later."
     )
+
+
+def connect_sqlite(path: Path) -> sqlite3.Connection:
+    if not frozen.is_frozen(path):
+        return _connect(path, "mode=rw", forks.Connection)
+    for _ in range(frozen.ATTEMPTS):
+        version, has_journal = frozen.version(path), frozen.has_journal(path)
+        try:
+            if has_journal:
+                return _connect(path, "mode=ro", forks.Connection)
+            # Reading a WAL database would otherwise create files beside it.
+            connection = _connect(path, "immutable=1", frozen.Connection)
+        except sqlite3.Error:
+            if (version, has_journal) == (frozen.version(path), frozen.has_journal(path)):
+                raise
+        else:
+            connection.path, connection.version = path, version
+            return connection
+    raise frozen.FileChangedError.of(path)
+
+
+def _connect(path: Path, mode: str, kind: type[C]) -> C:
+    uri = f"{path.as_uri()}?{mode}"
+    connection = kind(uri, timeout=WAIT_SECONDS, uri=True, check_same_thread=False)
     try:
-        connection.executescript(
-            """
-            PRAGMA trusted_schema = OFF;
-            PRAGMA foreign_keys = ON;
-            PRAGMA synchronous = FULL;
-            PRAGMA fullfsync = ON;
-            PRAGMA secure_delete = ON;
-            PRAGMA cache_size = -16384;
-            PRAGMA journal_size_limit = 16777216;
-            """
-        )
+        connection.executescript(PRAGMAS)
     except sqlite3.Error:
         connection.close()
         raise

@@ -1,4 +1,4 @@
-"""Getting removed rows out of a SQLite file.
+"""Getting removed rows out of a SQLite file, and out of the scratch files of any database.
 
 `secure_delete` overwrites a row where it is. But when SQLite rebalances a tree, it can leave a copy
 of a row that it moved in a page's unused space, which only rewriting the whole file clears.
@@ -7,6 +7,7 @@ of a row that it moved in a page's unused space, which only rewriting the whole 
 import logging
 
 from pyindex.errors import StorageError
+from pyindex.store import partial
 from pyindex.store.database import Database
 from pyindex.store.transaction import State
 
@@ -20,8 +21,13 @@ def erase(database: Database, state: State, removed: bool) -> None:
 
     The file is rewritten when an identity has gone, and after any removal while that is quick.
     """
-    path = database.location.path
-    if not path or not (removed or state.erase_after):
+    if not (removed or state.erase_after):
+        return
+    try:
+        partial.discard_stale(database.location)
+    except (StorageError, OSError) as error:
+        _log.warning("%s: removed data may stay in an unfinished build (%s).", database.name, error)
+    if not (path := database.location.path):
         return
     try:
         if state.erase_after or path.stat().st_size < _QUICK_TO_REWRITE:

@@ -1,14 +1,16 @@
-"""Where a database is: a SQLite file or a PostgreSQL URL."""
+"""Where a database is: a SQLite file, or a schema on a PostgreSQL server."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self, TypeAlias
 
 import sqlalchemy as sa
 
 from pyindex.errors import InputError
-from pyindex.store.codec import digest
+from pyindex.store import postgresql, urls
 
 Place: TypeAlias = str | os.PathLike[str] | sa.URL
 
@@ -19,21 +21,27 @@ class Location:
     """For messages. It never holds a password."""
     url: sa.URL = field(repr=False)
     path: Path | None
+    schema: postgresql.Schema | None = None
+    """On PostgreSQL, `resolved` fills it in."""
 
     @classmethod
     def of(cls, place: Place) -> Self:
+        """Parse a path, a URL or a key=value string. This connects to nothing."""
         if not isinstance(place, str | os.PathLike | sa.URL):
             raise InputError(f"database: expected a path or a URL, not {type(place).__name__}.")
-        if not isinstance(place, sa.URL) and not (isinstance(place, str) and "://" in place):
-            return cls._file(os.fspath(place))
-        url = _parsed(place)
-        if url.get_backend_name() == "sqlite":
-            return cls._file(url.database or "")
-        secrets = [name for name in url.query if "password" in name.lower()]
-        name = url.difference_update_query(secrets).render_as_string(hide_password=True)
-        if url.get_backend_name() not in ("postgresql", "postgres"):
-            raise InputError(f"{name}: the database must be SQLite or PostgreSQL.")
-        return cls(name, url.set(drivername="postgresql+psycopg"), None)
+        if not isinstance(place, sa.URL):
+            place = os.fspath(place)
+            if not urls.is_connection_string(place):
+                return cls._file(place)
+        with suppress(sa.exc.ArgumentError, ValueError):
+            if (url := sa.make_url(place)).get_backend_name() == "sqlite":
+                place = url
+        if isinstance(place, sa.URL) and place.get_backend_name() == "sqlite":
+            if place.host or place.username or "uri" in place.query:
+                raise InputError("database: a SQLite URL holds only a path, as in sqlite:///a.db.")
+            return cls._file(place.database or "")
+        url = urls.parse(place)
+        return cls(urls.shown(url), url, None)
 
     @classmethod
     def _file(cls, name: str) -> Self:
@@ -41,24 +49,41 @@ class Location:
             raise InputError(f"database {name!r}: an index needs a file. Give it a path.")
         if "\0" in name:
             raise InputError(f"database {name!r}: a path cannot hold NUL.")
-        path = Path(name).expanduser().resolve()
+        return cls.file(Path(name).expanduser().resolve(), name)
+
+    @classmethod
+    def file(cls, path: Path, name: str) -> Self:
+        """The SQLite file at an absolute path, which messages call `name`."""
         return cls(name, sa.URL.create("sqlite", database=str(path)), path)
+
+    def resolved(self, new: bool = False) -> Self:
+        """Ask a server which schema holds the index, or would hold a `new` one."""
+        if self.path or self.schema:
+            return self
+        return replace(self, schema=postgresql.find_schema(self.url, self.name, new))
 
     def companion(self, suffix: str) -> Path:
         """A local file that belongs to this database: beside it, or in the user's cache folder."""
         if self.path:
             return self.path.with_name(self.path.name + suffix)
-        import platformdirs
+        schema = self.resolved().schema
+        assert schema
+        return _cache_folder() / f"postgresql-{schema.fingerprint:x}{suffix}"
 
-        return platformdirs.user_cache_path("pyindex") / f"{digest(self.name.encode()):x}{suffix}"
+    def companions(self, suffix: str) -> list[Path]:
+        """The companion, and all those that version 0.1.0 named by a hash of a URL.
+
+        Any of those may be this index's under another spelling, and none is read any more.
+        """
+        paths = [self.companion(suffix)]
+        if not self.path:
+            old_name = re.compile(rf"-?[0-9a-f]{{1,16}}{re.escape(suffix)}")
+            matches = (old_name.match(file.name) for file in _cache_folder().glob(f"*{suffix}*"))
+            paths += {_cache_folder() / match[0] for match in matches if match}
+        return paths
 
 
-def _parsed(place: str | sa.URL) -> sa.URL:
-    unreadable = InputError("the database URL cannot be read. Write any @ in its password as %40.")
-    try:
-        url = sa.make_url(place)
-    except (sa.exc.ArgumentError, ValueError):
-        raise unreadable from None
-    if "@" in f"{url.host}{url.database}" and url.password:  # The password's tail is in them.
-        raise unreadable
-    return url
+def _cache_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("pyindex")

@@ -1,118 +1,146 @@
 """A new index is made in a scratch file, and appears at its destination whole or not at all."""
 
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-import sqlalchemy as sa
-
-from pyindex.errors import BusyError, ConflictError, StorageError
-from pyindex.store import migrate, schema
+from pyindex.errors import BusyError, ConflictError, PyIndexError, StorageError
+from pyindex.store import copying, damage, engines, erasure, frozen, partial, schema
 from pyindex.store.database import Database
 from pyindex.store.location import Location
-from pyindex.store.transaction import insert_rows
-
-_ROWS_AT_ONCE = 500
 
 
 @contextmanager
 def staged(destination: Location, overwrite: bool) -> Iterator[Database]:
-    """A scratch database, published on success. An interrupted run leaves it for the next."""
+    """A scratch database, published on success.
+
+    An interrupted run leaves it for the next, and so does one that fails only to publish it.
+    """
+    destination = destination.resolved(new=True)
     _require_free(destination, overwrite)
-    path = destination.companion(".partial")
-    with _claimed(path, destination):
+    with _scratch(destination, resume=True) as (scratch, path):
+        with _deleted_on_error(path):
+            yield scratch
         try:
-            with closing(Database(replace(Location.of(path), name=destination.name))) as scratch:
-                scratch.pragma("page_size = 8192")
-                yield scratch
-                _publish(scratch, path, destination, overwrite)
-        except Exception:
-            _delete(path)
-            raise
-        _delete(path)
-
-
-@contextmanager
-def _claimed(scratch: Path, destination: Location) -> Iterator[None]:
-    """Creates the scratch file. The lock is on another, or on BSDs it would clash with SQLite's."""
-    lock = Path(f"{scratch}-lock")
-    with ExitStack() as stack:
-        with _file_errors(destination):
-            if not destination.path:
-                scratch.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock.touch(mode=0o600)
-            try:
-                fcntl.flock(stack.enter_context(lock.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BusyError(f"{destination.name}: another process is building it.") from None
-            stack.callback(lock.unlink, missing_ok=True)
-            scratch.touch(mode=0o600)
-        yield
+            _publish(scratch, path, destination, overwrite, renumber=True)
+        except PyIndexError as error:
+            raise type(error)(
+                f"{error} The finished build is kept in {path}, where the same build of a folder or"
+                " manifest will find it."
+            ) from None
 
 
 def copy(source: Database, destination: Location, overwrite: bool) -> None:
     """Copy one snapshot of an index, while others go on writing to it."""
-    if destination.url == source.location.url:
+    destination = destination.resolved(new=True)
+    if (destination.url, destination.schema) == (source.location.url, source.location.schema):
         raise ConflictError(f"{destination.name}: an index cannot be copied onto itself.")
-    if _is_database(destination):
-        _require_free(destination, overwrite)
-        _copy_into(source, destination, overwrite)
-    else:
-        with staged(destination, overwrite) as scratch:
-            _copy_rows(source, scratch, overwrite=True)
+    for _ in range(frozen.ATTEMPTS - 1):
+        with suppress(frozen.FileChangedError):
+            return _copy(source, destination, overwrite)
+    return _copy(source, destination, overwrite)
 
 
 def clear(database: Database) -> None:
     with database.connect(write=True) as connection:
-        _clear(connection, database.name)
+        copying.clear(connection, database.name)
 
 
-def _clear(connection: sa.Connection, name: str) -> None:
-    migrate.upgrade(connection, name)
-    for table in reversed(schema.tables.sorted_tables):
-        connection.execute(table.delete())
-
-
-def _publish(scratch: Database, path: Path, destination: Location, overwrite: bool) -> None:
+def _copy(source: Database, destination: Location, overwrite: bool) -> None:
     _require_free(destination, overwrite)
-    # Replacing a database's file would corrupt it under those who have it open.
-    if _is_database(destination):
-        return _copy_into(scratch, destination, overwrite)
+    is_current = source.schema_revision() == schema.REVISIONS[-1]
+    if is_current and _is_written_in_place(destination):
+        _copy_into(source, destination, overwrite, renumber=False, claimed=False)
+        return
+    with _scratch(destination, resume=False) as (scratch, path), _deleted_on_error(path):
+        if is_current:
+            copying.copy_rows(source, scratch, overwrite=True, renumber=False)
+        else:
+            copying.copy_and_migrate(source, scratch)
+        _publish(scratch, path, destination, overwrite, renumber=False)
+
+
+@contextmanager
+def _scratch(destination: Location, resume: bool) -> Iterator[tuple[Database, Path]]:
+    """The destination's scratch database, empty or as the last run left it. Success deletes it."""
+    path = destination.companion(partial.SUFFIX)
+    if not destination.path:
+        with partial.file_errors(destination.name):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with partial.claimed(path, destination.name):
+        with partial.file_errors(destination.name):
+            if not resume:
+                partial.delete(path)
+            path.touch(mode=0o600)
+        with closing(Database(Location.file(path, destination.name))) as scratch:
+            with _deleted_on_error(path):
+                scratch.pragma(f"page_size = {damage.PAGE_SIZE}")
+            yield scratch, path
+        partial.delete(path)
+
+
+@contextmanager
+def _deleted_on_error(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        partial.delete(path)
+        raise
+
+
+def _publish(
+    scratch: Database, path: Path, destination: Location, overwrite: bool, renumber: bool
+) -> None:
+    _require_free(destination, overwrite)
+    if _is_written_in_place(destination):
+        _copy_into(scratch, destination, overwrite, renumber, claimed=True)
+        return
     assert destination.path
     scratch.pragma("journal_mode = WAL")
     scratch.close()
-    with _file_errors(destination):
-        _delete(destination.path)
+    with partial.file_errors(destination.name):
+        partial.delete(destination.path)
         path.replace(destination.path)
         folder = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
-    return None
 
 
-def _copy_into(source: Database, destination: Location, overwrite: bool) -> None:
-    with closing(Database(destination)) as target:
+def _copy_into(
+    source: Database, destination: Location, overwrite: bool, renumber: bool, claimed: bool
+) -> None:
+    with closing(Database(destination)) as target, ExitStack() as stack:
+        if overwrite and destination.path and damage.needs_new_pages(target):
+            if not claimed:
+                path = destination.companion(partial.SUFFIX)
+                stack.enter_context(partial.claimed(path, destination.name))
+            damage.replace_pages(source, target, renumber)
+            return
         target.pragma("journal_mode = WAL")
-        _copy_rows(source, target, overwrite)
-        target.empty_wal(patience=1)
+        try:
+            state = copying.copy_rows(source, target, overwrite, renumber)
+        except engines.DamagedFileError as error:
+            if error.name != target.name:
+                raise
+            raise StorageError(
+                f"{target.name}: the file is damaged, and replacing it would lose the other tables"
+                " in it. Write the index to a new file."
+            ) from None
+        if state.erase_after or (overwrite and not destination.path):
+            erasure.erase(target, state, removed=True)
+        else:
+            target.empty_wal(patience=1)
 
 
-def _copy_rows(source: Database, target: Database, overwrite: bool) -> None:
-    with source.connect(write=False) as reader, target.connect(write=True) as writer:
-        if not overwrite and migrate.stored_revision(writer, target.name):
-            raise _taken(target.location)
-        _clear(writer, target.name)
-        for table in schema.tables.sorted_tables:
-            page = query = sa.select(table).order_by(*table.primary_key).limit(_ROWS_AT_ONCE)
-            while rows := reader.execute(page).all():
-                insert_rows(writer, table, rows)
-                last = [sa.literal(rows[-1]._mapping[key], key.type) for key in table.primary_key]
-                page = query.where(sa.tuple_(*table.primary_key) > sa.tuple_(*last))
+def _is_written_in_place(location: Location) -> bool:
+    """Replacing a database's file would corrupt it under those who have it open."""
+    if not location.path:
+        return True
+    may_be_open = location.path.is_file() and Path(f"{location.path}-shm").exists()
+    return may_be_open or _is_database(location)
 
 
 def _is_database(location: Location) -> bool:
@@ -135,27 +163,11 @@ def _require_free(destination: Location, overwrite: bool) -> None:
     if destination.path and destination.path.is_dir():
         raise ConflictError(f"{destination.name}: it is a folder. Name a file for the index.")
     if _is_database(destination):
-        with closing(Database(destination)) as database:
+        taken = True
+        with closing(Database(destination)) as database, suppress(engines.DamagedFileError):
             taken = database.schema_revision() is not None
     else:
         path = destination.path
         taken = path is not None and path.exists() and path.stat().st_size > 0
     if taken and not overwrite:
-        raise _taken(destination)
-
-
-def _taken(destination: Location) -> ConflictError:
-    return ConflictError(f"{destination.name}: it already exists. Pass --overwrite to replace it.")
-
-
-def _delete(path: Path) -> None:
-    for suffix in ("-journal", "-wal", "-shm", ""):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
-
-
-@contextmanager
-def _file_errors(destination: Location) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(f"{destination.name}: cannot be written ({error.strerror}).") from None
+        raise copying.taken(destination.name)

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from itertools import chain
+from operator import length_hint
 from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ import sqlalchemy as sa
 from pyindex.store import schema
 from pyindex.store.codec import damaged, row_digest
 
+BYTES_AT_ONCE = 16 << 20  # Far below the 1 GB that PostgreSQL takes in one message.
 _ROWS_PER_INSERT = 512
 _MOST_LOGGED = 5_000  # Past this many targets, a reader is better off starting again.
 _REVISIONS_KEPT = 10_000
@@ -218,6 +220,16 @@ def insert_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Seque
     names = ", ".join(f'"{column.name}"' for column in table.c)
     marks = f"({', '.join([mark] * len(table.c))})"
     for first in range(0, len(rows), _ROWS_PER_INSERT):
-        some = rows[first : first + _ROWS_PER_INSERT]
-        statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([marks] * len(some))}"
-        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+        for count, values in _bounded(rows[first : first + _ROWS_PER_INSERT]):
+            statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([marks] * count)}"
+            connection.exec_driver_sql(statement, values)
+
+
+def _bounded(rows: Sequence[Sequence[Any]]) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """Halve the rows until each part is small enough, and give its row count and its values."""
+    values = tuple(chain.from_iterable(rows))
+    if len(rows) == 1 or sum(map(length_hint, values)) <= BYTES_AT_ONCE:
+        yield len(rows), values
+    else:
+        yield from _bounded(rows[: len(rows) // 2])
+        yield from _bounded(rows[len(rows) // 2 :])

@@ -1,0 +1,115 @@
+"""Replacing one database's rows with another's, in one transaction."""
+
+from bisect import bisect_right
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import accumulate
+from typing import Any
+
+import sqlalchemy as sa
+
+from pyindex.errors import ConflictError
+from pyindex.store import migrate, schema, transaction
+from pyindex.store.database import Database
+from pyindex.store.transaction import Operation, State, Transaction, insert_rows
+
+_ROWS_AT_ONCE = 500
+
+
+def copy_rows(
+    source: Database, target: Database, overwrite: bool, renumber: bool, next_model_id: int = 0
+) -> State:
+    """Model numbers that the target has used, or that are below `next_model_id`, stay used.
+
+    A restored model keeps its number. With `renumber`, it takes the first unused one.
+    """
+    # The writer comes first, so that no write is lost if two URLs name one index.
+    with target.connect(write=True) as writer:
+        if replaces := migrate.stored_revision(writer, target.name) is not None:
+            if not overwrite:
+                raise taken(target.name)
+            next_model_id = first_unused_model_id(writer)
+        clear(writer, target.name)
+        lowest_model_id = next_model_id if renumber else 0
+        with closing(_snapshot(source, lowest_model_id)) as batches:
+            for table, rows in batches:
+                insert_rows(writer, table, rows)
+        txn = Transaction(writer, target.name)
+        if next_model_id:
+            state, shift = txn.state, _shift(txn.state, lowest_model_id)
+            state.next_model_id = max(state.next_model_id + shift, next_model_id)
+            state.model_id, state.lease_model_id = state.model_id and state.model_id + shift, None
+            txn.log(Operation.EVERYTHING)
+        if replaces:
+            txn.require_erasure()
+        txn.finish()
+    return txn.unchecked_state
+
+
+def copy_and_migrate(source: Database, scratch: Database) -> None:
+    """Copy a read-only index of an older format as it is, and migrate the copy."""
+    with scratch.connect(write=True, cascade=False) as writer:
+        with source.connect(write=False) as reader:
+            migrate.upgrade(writer, scratch.name, migrate.stored_revision(reader, source.name))
+            for table in migrate.stored_tables(reader):
+                for rows in _batches(reader, table, shift=0):
+                    insert_rows(writer, table, rows)
+        migrate.upgrade(writer, scratch.name)
+
+
+def first_unused_model_id(connection: sa.Connection) -> int:
+    """It reads single columns, since the index may be damaged or of an older format."""
+    counter = connection.scalar(sa.select(schema.state.c.next_model_id))
+    last = connection.scalar(sa.select(sa.func.max(schema.models.c.id)))
+    return max(counter if isinstance(counter, int) else 1, (last or 0) + 1)
+
+
+def clear(connection: sa.Connection, name: str) -> None:
+    """Leave today's tables, empty. The rows go first, so that damage cannot stop a migration."""
+    if migrate.stored_revision(connection, name):
+        for table in reversed(schema.tables.sorted_tables):
+            if connection.dialect.has_table(connection, table.name):
+                connection.execute(table.delete())
+    migrate.upgrade(connection, name)
+
+
+def taken(name: str) -> ConflictError:
+    return ConflictError(f"{name}: it already exists. Pass --overwrite to replace it.")
+
+
+def _snapshot(
+    source: Database, lowest_model_id: int
+) -> Generator[tuple[sa.Table, Sequence[Any]], None, None]:
+    """As a generator, it keeps the target's errors from being reported as the source's."""
+    with source.connect(write=False) as reader:
+        shift = _shift(Transaction(reader, source.name).unchecked_state, lowest_model_id)
+        for table in schema.tables.sorted_tables:
+            for rows in _batches(reader, table, shift):
+                yield table, rows
+
+
+def _shift(state: State, lowest_model_id: int) -> int:
+    return max(0, lowest_model_id - (state.model_id or 1))
+
+
+def _batches(reader: sa.Connection, table: sa.Table, shift: int) -> Iterator[Sequence[Any]]:
+    """A table's rows, with `shift` added to model numbers. Their sizes are read first."""
+    size: sa.ColumnElement[int] = sa.literal(0)
+    columns: list[sa.ColumnElement[Any]] = []
+    for column in table.c:
+        if isinstance(column.type, sa.LargeBinary | sa.Text):
+            size += sa.func.coalesce(sa.func.length(column), 0)
+        numbers_a_model = column is schema.models.c.id or column.name == "model_id"
+        shifts = shift and numbers_a_model and table is not schema.state
+        columns.append(column + shift if shifts else column)
+    keys = list(table.primary_key)
+    after: sa.ColumnElement[bool] = sa.true()
+    while True:
+        page = sa.select(size, *keys).where(after).order_by(*keys).limit(_ROWS_AT_ONCE)
+        if not (sizes := reader.execute(page).all()):
+            return
+        totals = list(accumulate(row[0] for row in sizes))
+        count = max(1, bisect_right(totals, transaction.BYTES_AT_ONCE))
+        yield reader.execute(page.with_only_columns(*columns).limit(count)).all()
+        last = map(sa.literal, sizes[count - 1][1:], (key.type for key in keys))
+        after = sa.tuple_(*keys) > sa.tuple_(*last)
