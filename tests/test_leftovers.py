@@ -51,7 +51,7 @@ def test_a_rewrite_keeps_out_of_the_temporary_folder(path, tmp_path, largest_in_
             database.vacuum._LARGEST_IN_MEMORY = int(sys.argv[2])
         with pyindex.open(sys.argv[1]) as index:
             with index._database.connect(write=True) as connection:  # More than SQLite's cache.
-                connection.exec_driver_sql("CREATE TABLE theirs AS SELECT zeroblob(20000000)")
+                connection.exec_driver_sql("CREATE TABLE theirs AS SELECT randomblob(40000000)")
             os.utime(os.environ["SQLITE_TMPDIR"], (0, 0))
             index._database.rewrite()
     """
