@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import pyindex
 from benchmarks.protocols import items, kind_of, percent, rank_one, splits
 from benchmarks.timing import compare, fastest, once, state
-from pyindex.inputs.sequences import prepare_sequence
+from pyindex.readers.sequences import prepare_sequence
 
 
 def command(*arguments):
@@ -46,13 +46,13 @@ def beside_pyriemann(protocol, load, matrix):
         return model.predict(np.array([matrix(item) for item in some]))
 
     theirs, _ = once(lambda: model.fit(np.array([matrix(item) for item in gallery]), labels))
-    bar = percent(predict(probes) == [s.identity for s in split.probes])
+    threshold = percent(predict(probes) == [s.identity for s in split.probes])
     with tempfile.TemporaryDirectory() as folder:
         samples, kind = pyindex.Samples(gallery, labels), kind_of(protocol)
         ours, index = once(partial(pyindex.build, samples, f"{folder}/i.db", kind=kind))
         with index:
             found = rank_one(index.identify_many(probes), split.probes)
-            note = f"rank-1 {found:.1f} against {bar:.1f}"
+            note = f"rank-1 {found:.1f} against {threshold:.1f}"
             compare(f"build {protocol}", ours, peer, theirs, note)
             ours, theirs = fastest(lambda: index.identify(probes[0]), lambda: predict(probes[:1]))
             compare("  identify", ours, peer, theirs)

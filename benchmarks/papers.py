@@ -16,7 +16,7 @@ from benchmarks.protocols import data_folder, items, percent, rank_one, splits
 from benchmarks.timing import once
 from pyindex import spd
 from pyindex.descriptors.feature import Batch
-from pyindex.descriptors.pictures import BASELINES, picture_menu
+from pyindex.descriptors.pictures import BASELINES, picture_search_space
 from pyindex.estimators import (
     AreaVote,
     MHTClassifier,
@@ -25,12 +25,12 @@ from pyindex.estimators import (
     neighbourhood_preserving_ratio,
 )
 from pyindex.estimators.subspaces import nearest_rows
-from pyindex.inputs.images import prepare_image
-from pyindex.inputs.sequences import prepare_sequence
 from pyindex.kernels import native
-from pyindex.learning.lie_lpp import fit_lie_lpp, matrix_size
-from pyindex.learning.linalg import coordinates
-from pyindex.learning.subspaces import lpp, pca
+from pyindex.learning.transforms.lie_lpp import fit_lie_lpp, matrix_size
+from pyindex.learning.transforms.linalg import coordinates
+from pyindex.learning.transforms.subspaces import lpp, pca
+from pyindex.readers.images import prepare_image
+from pyindex.readers.sequences import prepare_sequence
 
 AS_PRINTED = {"centre": False, "ridge": 0}
 picture = cache(prepare_image)
@@ -63,7 +63,7 @@ def ablation():
             split = replace(split, probes=split.probes[:: 1 + len(split.probes) // 1200])
             labels, truth = labelled(split)
             sides = [list(map(picture, items(side))) for side in (split.gallery, split.probes)]
-            (feature,) = picture_menu(preset, sides[0], False, None).features.values()
+            (feature,) = picture_search_space(preset, sides[0], False, None).features.values()
             gallery, probes = (np.nan_to_num(Batch(side)[feature]) for side in sides)
             size = round(0.7 * matrix_size(gallery))
             printed, ours = (
@@ -165,7 +165,7 @@ def slides():
     """The MHT against global models, each tuned by cross-validation of the enrolled samples."""
     (yale_files, yale_labels), (orl_files, orl_labels) = everything("yaleb-2"), everything("orl-1")
     eth_files, categories = everything("eth-category")
-    (outline,) = picture_menu("outline", [], False, False).features.values()
+    (outline,) = picture_search_space("outline", [], False, False).features.values()
     described = Batch(list(map(picture, eth_files)))[outline].reshape(len(eth_files), -1)
     sets = {
         "mixed faces": (

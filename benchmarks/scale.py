@@ -19,12 +19,12 @@ import numpy as np
 import pyindex
 from benchmarks.protocols import data_folder, items, splits
 from benchmarks.timing import compare, fastest, once, state
-from pyindex.arrays import best_first, unit_rows
+from pyindex.arrays import top_k, unit_rows
 from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.pictures import PRESETS
-from pyindex.inputs.images import prepare_image
-from pyindex.learning.subspaces import lda, pca
-from pyindex.retrieval.table import Table
+from pyindex.learning.transforms.subspaces import lda, pca
+from pyindex.readers.images import prepare_image
+from pyindex.search.nearest.table import VectorTable
 
 SAMPLES, PROBES = int(os.environ.get("PYINDEX_BENCHMARK_SAMPLES", 10**6)), 5000
 
@@ -132,10 +132,10 @@ def exhaustive(index, probes, **filters):
         blocks = np.array_split(some, 1 + len(some) // 64)
         live, count = table.live, min(count, len(table.live))
         vectors = table.vectors[live]
-        rows = np.vstack([live[best_first(block @ vectors.T, count)] for block in blocks])
+        rows = np.vstack([live[top_k(block @ vectors.T, count)] for block in blocks])
         return table.nearest_among(some, rows, count)
 
-    with mock.patch.object(Table, "nearest", exactly):
+    with mock.patch.object(VectorTable, "nearest", exactly):
         return index.rank(probes, 1, **filters).identities[:, 0]
 
 

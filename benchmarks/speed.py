@@ -31,7 +31,7 @@ from benchmarks.timing import compare, fastest, once, state
 from pyindex import grassmann, spd
 from pyindex.descriptors.feature import Batch
 from pyindex.descriptors.pictures import PRESETS
-from pyindex.inputs.images import prepare_image
+from pyindex.readers.images import prepare_image
 
 RANDOM = np.random.default_rng(0)
 
@@ -145,14 +145,14 @@ def build(protocol, recipe, **given):
     theirs, _ = once(
         lambda: model.fit(describe(split.gallery), [s.identity for s in split.gallery])
     )
-    bar = 100 * model.score(describe(probes), [s.identity for s in probes])
+    threshold = 100 * model.score(describe(probes), [s.identity for s in probes])
     given |= {"keep": 1, "shrinkage": 0.03, "dimension": 256, "scoring": "mean", "height": 0}
     for label, options in (("settings given", given), ("default", {})):
         with tempfile.TemporaryDirectory() as folder:
             ours, index = once(partial(pyindex.build, split.gallery, f"{folder}/i.db", **options))
             with index:
                 found = rank_one(index.identify_many(items(probes)), probes)
-        note = f"rank-1 {found:.1f} against {bar:.1f}"
+        note = f"rank-1 {found:.1f} against {threshold:.1f}"
         compare(f"build {protocol}, {label}", ours, "NumPy, scikit-learn", theirs, note)
 
 

@@ -16,7 +16,9 @@ from pyindex.errors import (
 from pyindex.evaluation import Evaluation, evaluate
 from pyindex.index.index import Index
 from pyindex.index.opening import build, create, open
-from pyindex.index.results import (
+from pyindex.jobs import Progress
+from pyindex.readers.samples import Cropped, Sample, Samples
+from pyindex.results import (
     Alias,
     Answer,
     Changes,
@@ -27,8 +29,6 @@ from pyindex.index.results import (
     StoredSample,
     Verification,
 )
-from pyindex.index.work import Progress
-from pyindex.inputs.samples import Cropped, Sample, Samples
 from pyindex.terminal import escape_record
 
 logging.getLogger("pyindex").addFilter(escape_record)

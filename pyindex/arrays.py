@@ -13,13 +13,13 @@ Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Bytes: TypeAlias = NDArray[np.uint8]
 Random: TypeAlias = "np.random.Generator"  # Quoted, so that a query need not import it.
-Named: TypeAlias = dict[str, NDArray[Any]]
+ArrayDict: TypeAlias = dict[str, NDArray[Any]]
 
 
-class Rows(Sequence[Named]):
+class ArrayRows(Sequence[ArrayDict]):
     """Samples of one shape, kept as whole arrays with a row each."""
 
-    def __init__(self, arrays: Named) -> None:
+    def __init__(self, arrays: ArrayDict) -> None:
         self.arrays = arrays
 
     def __len__(self) -> int:
@@ -29,8 +29,8 @@ class Rows(Sequence[Named]):
         return {name: array[position] for name, array in self.arrays.items()}
 
 
-def stacked(samples: Sequence[Named], name: str) -> NDArray[Any]:
-    if isinstance(samples, Rows):
+def stacked(samples: Sequence[ArrayDict], name: str) -> NDArray[Any]:
+    if isinstance(samples, ArrayRows):
         return samples.arrays[name]
     return np.array([sample[name] for sample in samples])
 
@@ -72,7 +72,7 @@ def rounded(values: Floats, whole: type[np.signedinteger[Any]], axis: int) -> tu
     return step, np.rint(values / step).astype(whole)
 
 
-def codes_of(values: ArrayLike) -> Ints:
+def dense_labels(values: ArrayLike) -> Ints:
     """Numbers from 0 without gaps, equal where the values are."""
     codes: Ints = np.unique(values, return_inverse=True)[1]
     return codes
@@ -85,14 +85,14 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return joined
 
 
-def best_first(scores: Floats, count: int) -> Ints:
+def top_k(scores: Floats, count: int) -> Ints:
     """The columns of each row's `count` highest scores."""
     if scores.size < 512 or not 0 < 8 * count < len(scores.T):
         return np.argsort(-scores, axis=1, kind="stable")[:, :count]
     some = np.sort(np.argpartition(-scores, count, axis=1)[:, :count])
-    return pick(some, best_first(pick(scores, some), count))
+    return take_per_row(some, top_k(take_per_row(scores, some), count))
 
 
-def pick(table: NDArray[Any], columns: Ints) -> NDArray[Any]:
+def take_per_row(table: NDArray[Any], columns: Ints) -> NDArray[Any]:
     """From each row of `table`, the entries at that row of `columns`."""
     return table[np.arange(len(table))[:, None], columns]

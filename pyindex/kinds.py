@@ -5,27 +5,27 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from pyindex.arrays import Named
-from pyindex.descriptors.feature import Menu
-from pyindex.descriptors.image_sets import set_menu
-from pyindex.descriptors.matrices import matrix_menu
-from pyindex.descriptors.networks import network_menu
-from pyindex.descriptors.pictures import picture_menu
-from pyindex.descriptors.sequences import sequence_menu
-from pyindex.descriptors.vectors import vector_menu
+from pyindex.arrays import ArrayDict
+from pyindex.descriptors.feature import SearchSpace
+from pyindex.descriptors.image_sets import set_search_space
+from pyindex.descriptors.matrices import matrix_search_space
+from pyindex.descriptors.networks import network_search_space
+from pyindex.descriptors.pictures import picture_search_space
+from pyindex.descriptors.sequences import sequence_search_space
+from pyindex.descriptors.vectors import vector_search_space
 from pyindex.errors import InputError
-from pyindex.inputs.image_sets import IMAGE_SETS
-from pyindex.inputs.images import IMAGES, thumbnail
-from pyindex.inputs.numeric import MATRICES, VECTORS
-from pyindex.inputs.reader import Reader
-from pyindex.inputs.sequences import SEQUENCES
-from pyindex.learning.settings import Settings
+from pyindex.learning.hyperparameters import Overrides
+from pyindex.readers.image_sets import IMAGE_SETS
+from pyindex.readers.images import IMAGES, thumbnail
+from pyindex.readers.numeric import MATRICES, VECTORS
+from pyindex.readers.reader import Reader
+from pyindex.readers.sequences import SEQUENCES
 
 
 @dataclass(frozen=True)
-class Kind:
+class KindSpec:
     reader: Reader
-    menu: Callable[[str, Sequence[Named], Settings], Menu]
+    search_space: Callable[[str, Sequence[ArrayDict], Overrides], SearchSpace]
     """The features on offer, given the ones asked for and some of the gallery's inputs."""
     batch: int
     """How many samples are read or described at a time."""
@@ -33,27 +33,39 @@ class Kind:
     """How many samples the settings are chosen on."""
     quick_refit: int
     """Up to this many samples, a refit takes only seconds."""
-    thumbnail: Callable[[Named], Image.Image] | None = None
+    thumbnail: Callable[[ArrayDict], Image.Image] | None = None
 
 
 KINDS = {
-    "image": Kind(
-        IMAGES, lambda f, x, s: picture_menu(f, x, s.mirror, s.colour), 128, 800, 1500, thumbnail
+    "image": KindSpec(
+        IMAGES,
+        lambda f, x, s: picture_search_space(f, x, s.mirror, s.colour),
+        128,
+        800,
+        1500,
+        thumbnail,
     ),
-    "image-set": Kind(
-        IMAGE_SETS, lambda f, x, s: set_menu(f, x, s.mirror, s.colour), 4, 300, 120, thumbnail
+    "image-set": KindSpec(
+        IMAGE_SETS,
+        lambda f, x, s: set_search_space(f, x, s.mirror, s.colour),
+        4,
+        300,
+        120,
+        thumbnail,
     ),
-    "sequence": Kind(SEQUENCES, lambda f, x, _: sequence_menu(f, x), 32, 800, 1000),
-    "spd": Kind(MATRICES, lambda f, x, _: matrix_menu(f, x), 128, 800, 2000),
-    "vector": Kind(VECTORS, lambda f, x, _: vector_menu(f, x), 4096, 4000, 20_000),
+    "sequence": KindSpec(SEQUENCES, lambda f, x, _: sequence_search_space(f, x), 32, 800, 1000),
+    "spd": KindSpec(MATRICES, lambda f, x, _: matrix_search_space(f, x), 128, 800, 2000),
+    "vector": KindSpec(VECTORS, lambda f, x, _: vector_search_space(f, x), 4096, 4000, 20_000),
 }
 
 
-def network_kind(reader: Reader) -> Kind:
-    return Kind(reader, lambda f, x, _: network_menu(x, f == "face"), 32, 1500, 3000, thumbnail)
+def network_kind(reader: Reader) -> KindSpec:
+    return KindSpec(
+        reader, lambda f, x, _: network_search_space(x, f == "face"), 32, 1500, 3000, thumbnail
+    )
 
 
-def kind_named(name: str) -> Kind:
+def kind_named(name: str) -> KindSpec:
     if not isinstance(name, str) or name not in KINDS:
         raise InputError(f"kind {name!r}: expected one of {', '.join(KINDS)}.")
     return KINDS[name]

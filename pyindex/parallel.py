@@ -39,7 +39,7 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Many small decompositions gain more from a thread each than from BLAS's threads."""
     count = min(thread_count(), len(items), _MOST_AT_ONCE)
     if count < 2:

@@ -13,7 +13,7 @@ import time
 from collections import Counter
 
 import pyindex
-from pyindex.index import replica
+from pyindex.search import snapshots
 from tests.subjects import QUICK, contents, gallery, shot
 
 
@@ -72,7 +72,7 @@ def kill_once(place, seed, acknowledged):
 
 
 def main(place, kills):
-    replica.SMALLEST_CACHED = 1
+    snapshots.SMALLEST_CACHED = 1
     with pyindex.build(gallery(8, 3), place, **QUICK) as index:
         state, tally = contents(index), Counter()
     for seed in range(kills):

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
+from tests.cli.test_cli import ENVIRONMENT
 from tests.subjects import ROOT, run_python, save, shot
-from tests.test_cli import ENVIRONMENT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NAMES = ["ada", "grace", "grace2", "alan", *(f"person{n}" for n in range(16))]

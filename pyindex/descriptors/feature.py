@@ -7,7 +7,7 @@ from typing import Any, ClassVar, get_args
 
 import numpy as np
 
-from pyindex.arrays import Floats, Named
+from pyindex.arrays import ArrayDict, Floats
 from pyindex.errors import InputError
 
 _TYPES: dict[str, type["Feature"]] = {}
@@ -58,7 +58,7 @@ class InParts(Feature, stored_as=None):
     """A sample has several parts, such as a sequence's windows. Retrieval sees their mean."""
 
     @abstractmethod
-    def parts(self, prepared: Named) -> Floats:
+    def parts(self, prepared: ArrayDict) -> Floats:
         """One sample's descriptors, shape (parts, regions, length)."""
 
     def describe(self, batch: "Batch") -> Floats:
@@ -84,12 +84,12 @@ def _field_names(cls: type[Feature]) -> dict[str, str]:
 class Batch:
     """Prepared inputs and their descriptors so far, so that features can build on each other."""
 
-    def __init__(self, inputs: Sequence[Named]) -> None:
+    def __init__(self, inputs: Sequence[ArrayDict]) -> None:
         self.inputs = inputs
         self._described: dict[Feature, Floats] = {}
         self._pieces: list[Batch] = []
 
-    def split(self, pieces_of: Callable[[Named], Sequence[Named]]) -> list["Batch"]:
+    def split(self, pieces_of: Callable[[ArrayDict], Sequence[ArrayDict]]) -> list["Batch"]:
         """A batch of each input's pieces, such as a video's frames."""
         self._pieces = self._pieces or [Batch(pieces_of(prepared)) for prepared in self.inputs]
         return self._pieces
@@ -101,7 +101,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Menu:
+class SearchSpace:
     """The features that a build may choose from.
 
     Names that differ only after a colon, such as `object` and `object:mirrored`, are variants of
@@ -121,17 +121,17 @@ class Menu:
     """A feature for plain nearest-neighbour search, taken only if that errs clearly less."""
 
 
-def menu_of(
+def search_space_for(
     features: str,
     tried: dict[str, Feature],
     prior: tuple[str, ...],
     on_request: dict[str, Feature] | None = None,
-) -> Menu:
+) -> SearchSpace:
     """The menu for `auto`, or for names joined by plus signs. A variant goes by its own name."""
     if features == "auto":
-        return Menu(tried, prior)
+        return SearchSpace(tried, prior)
     known = {name.rpartition(":")[2]: f for name, f in (tried | (on_request or {})).items()}
     names = tuple(dict.fromkeys(name.rpartition(":")[2] for name in features.split("+")))
     if not set(names) <= set(known):
         raise InputError(f"features {features!r}: expected auto, or some of {'+'.join(known)}.")
-    return Menu({name: known[name] for name in names}, names, whole=True)
+    return SearchSpace({name: known[name] for name in names}, names, whole=True)

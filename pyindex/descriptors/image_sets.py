@@ -6,11 +6,11 @@ from typing import Annotated
 
 import numpy as np
 
-from pyindex.arrays import Bytes, Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs
-from pyindex.descriptors.pictures import PRESETS, Mirrored, picture_menu
-from pyindex.inputs.image_sets import pictures_of
+from pyindex.arrays import ArrayDict, Bytes, Floats
+from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs
+from pyindex.descriptors.pictures import PRESETS, Mirrored, picture_search_space
 from pyindex.kernels import native
+from pyindex.readers.image_sets import pictures_of
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,18 @@ class FrameCovariance(Feature, stored_as="FrameCovariance"):
         return native.window_logs(frames, len(frames), 1, self.ridge, 1)
 
 
-def set_menu(
-    features: str, sets: Sequence[Named], mirror: bool | None, colour: bool | None
-) -> Menu:
+def set_search_space(
+    features: str, sets: Sequence[ArrayDict], mirror: bool | None, colour: bool | None
+) -> SearchSpace:
     """The pictures' presets, pooled, and the two features of whole sets."""
     ours = {"spread": Spread(Mirrored(PRESETS["aligned"])), "frames": FrameCovariance()}
     names = features.split("+")
     presets = "+".join(name for name in names if name not in ours)
-    menu = picture_menu(presets, sets, mirror, colour) if presets else Menu({}, ())
-    pooled = {name: Pooled(feature) for name, feature in menu.features.items()}
+    search_space = (
+        picture_search_space(presets, sets, mirror, colour) if presets else SearchSpace({}, ())
+    )
+    pooled = {name: Pooled(feature) for name, feature in search_space.features.items()}
     if features == "auto":
-        return Menu({**pooled, **ours}, (menu.prior[0], "spread"))
+        return SearchSpace({**pooled, **ours}, (search_space.prior[0], "spread"))
     asked = {name: feature for name, feature in ours.items() if name in names}
-    return Menu({**pooled, **asked}, (*menu.prior, *asked), whole=True)
+    return SearchSpace({**pooled, **asked}, (*search_space.prior, *asked), whole=True)

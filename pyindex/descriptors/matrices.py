@@ -8,8 +8,8 @@ from typing import Annotated
 import numpy as np
 
 from pyindex import spd
-from pyindex.arrays import Floats, Named, stacked
-from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs, menu_of
+from pyindex.arrays import ArrayDict, Floats, stacked
+from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, search_space_for
 from pyindex.descriptors.vectors import Position
 from pyindex.kernels import native
 
@@ -48,7 +48,7 @@ class LogPosition(Feature, stored_as="LogPosition"):
         return self.position.of(batch[self.logarithm][:, 0])
 
 
-def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
+def matrix_search_space(features: str, inputs: Sequence[ArrayDict]) -> SearchSpace:
     """`recentred` is the tangent space at the gallery's mean; `plain` that at the identity."""
     matrices = stacked(inputs, "matrix").astype(np.float64) if inputs else np.ones((1, 1, 1))
     powers = np.median(np.diagonal(matrices, axis1=1, axis2=2), axis=0)
@@ -56,14 +56,14 @@ def matrix_menu(features: str, inputs: Sequence[Named]) -> Menu:
     plain = Logarithm(_flat(np.eye(len(powers)) / np.sqrt(level)), 1e-7)
     centre = spd.mean(spd.expm(replace(plain, ridge=1e-6).logs(matrices)))
     recentred = Logarithm(_flat(spd.expm(-spd.raw_logm(centre) / 2) / np.sqrt(level)), 1e-3)
-    menu = menu_of(
+    search_space = search_space_for(
         features, {"matrix:recentred": recentred, "matrix:plain": plain}, ("matrix:recentred",)
     )
-    if menu.whole:
-        return replace(menu, shrinkage=_SHRINKAGE)
+    if search_space.whole:
+        return replace(search_space, shrinkage=_SHRINKAGE)
     position = Position.around(native.pack(recentred.logs(matrices)))
-    offered = menu.features | {"distances": LogPosition(recentred, position)}
-    return Menu(offered, menu.prior, shrinkage=_SHRINKAGE, last_resort="distances")
+    offered = search_space.features | {"distances": LogPosition(recentred, position)}
+    return SearchSpace(offered, search_space.prior, shrinkage=_SHRINKAGE, last_resort="distances")
 
 
 def _flat(matrix: Floats) -> tuple[float, ...]:

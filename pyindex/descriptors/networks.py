@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyindex.arrays import Floats, Named, stacked
-from pyindex.descriptors.feature import Batch, Feature, Menu
-from pyindex.descriptors.vectors import Direction, vector_menu
+from pyindex.arrays import ArrayDict, Floats, stacked
+from pyindex.descriptors.feature import Batch, Feature, SearchSpace
+from pyindex.descriptors.vectors import Direction, vector_search_space
 
 _SAME_FACE = 0.92  # About dlib's own limit, a distance of 0.6, at its vectors' usual length.
 
@@ -16,9 +16,9 @@ class Tokens(Feature, stored_as="Tokens"):
         return stacked(batch.inputs, "tokens")[:, None]
 
 
-def network_menu(outputs: Sequence[Named], faces: bool) -> Menu:
+def network_search_space(outputs: Sequence[ArrayDict], faces: bool) -> SearchSpace:
     if faces:
-        return Menu({"embedding": Direction()}, ("embedding",), threshold=_SAME_FACE)
+        return SearchSpace({"embedding": Direction()}, ("embedding",), threshold=_SAME_FACE)
     if not outputs or "tokens" not in outputs[0]:
-        return vector_menu("auto", outputs)
-    return Menu({"embedding": Direction(), "tokens": Tokens()}, ("embedding", "tokens"))
+        return vector_search_space("auto", outputs)
+    return SearchSpace({"embedding": Direction(), "tokens": Tokens()}, ("embedding", "tokens"))

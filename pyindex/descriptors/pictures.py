@@ -7,8 +7,8 @@ from typing import Annotated
 
 import numpy as np
 
-from pyindex.arrays import Bools, Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs, menu_of
+from pyindex.arrays import ArrayDict, Bools, Floats
+from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, search_space_for
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 
@@ -82,25 +82,27 @@ _PRIOR = ("detailed", "object", "texture")
 _MOSTLY = 0.9
 
 
-def picture_menu(
-    features: str, pictures: Sequence[Named], mirror: bool | None, colour: bool | None
-) -> Menu:
+def picture_search_space(
+    features: str, pictures: Sequence[ArrayDict], mirror: bool | None, colour: bool | None
+) -> SearchSpace:
     """The menu for `auto`, or for presets joined by plus signs."""
     if colour is None:
         colour = sum(len(picture["chroma"]) > 0 for picture in pictures) > _MOSTLY * len(pictures)
-    presets = menu_of(features.replace(":mirrored", ""), dict(PRESETS), _PRIOR, dict(BASELINES))
-    menu: dict[str, Feature] = {}
+    presets = search_space_for(
+        features.replace(":mirrored", ""), dict(PRESETS), _PRIOR, dict(BASELINES)
+    )
+    search_space: dict[str, Feature] = {}
     prior = []
     for name in presets.features:
         regions = replace((PRESETS | BASELINES)[name], colour=colour)
         can_mirror = name in PRESETS and regions.grid > 1
         if not (can_mirror and (mirror or f"{name}:mirrored" in features)):
-            menu[name] = regions
-        if can_mirror and (mirror is not False or name not in menu):
-            menu[f"{name}:mirrored"] = Mirrored(regions)
+            search_space[name] = regions
+        if can_mirror and (mirror is not False or name not in search_space):
+            search_space[f"{name}:mirrored"] = Mirrored(regions)
         if name in presets.prior:
-            prior.append(next(reversed(menu)))
-    return Menu(menu, tuple(prior), presets.whole)
+            prior.append(next(reversed(search_space)))
+    return SearchSpace(search_space, tuple(prior), presets.whole)
 
 
 @cache

@@ -7,8 +7,15 @@ from typing import Annotated
 import numpy as np
 
 from pyindex import spd
-from pyindex.arrays import Floats, Named
-from pyindex.descriptors.feature import Batch, Feature, InParts, Menu, StoredAs, menu_of
+from pyindex.arrays import ArrayDict, Floats
+from pyindex.descriptors.feature import (
+    Batch,
+    Feature,
+    InParts,
+    SearchSpace,
+    StoredAs,
+    search_space_for,
+)
 from pyindex.kernels import native
 
 _MOST_WINDOWS = 200
@@ -52,14 +59,14 @@ class Windows(InParts, stored_as="Windows"):
     ridge: Annotated[float, StoredAs("ridge")]
     length: Annotated[int, StoredAs("length")] = 20
 
-    def parts(self, prepared: Named) -> Floats:
+    def parts(self, prepared: ArrayDict) -> Floats:
         frames = _scaled(prepared, self.scale)
         step = max(self.length // 2, len(frames) // _MOST_WINDOWS)
         logs = native.window_logs(frames, min(self.length, len(frames)), step, self.ridge, 1)
         return logs[:, None]
 
 
-def sequence_menu(features: str, sequences: Sequence[Named]) -> Menu:
+def sequence_search_space(features: str, sequences: Sequence[ArrayDict]) -> SearchSpace:
     variances = [sequence["frames"].var(axis=0, dtype=np.float64).mean() for sequence in sequences]
     sizes = [np.abs(sequence["frames"]).max() for sequence in sequences]
     scale = float(np.sqrt(np.mean(variances or 1)) or max(sizes) or 1)
@@ -68,12 +75,12 @@ def sequence_menu(features: str, sequences: Sequence[Named]) -> Menu:
         "onset": Onset(scale, 1e-2),
         "covariance": Covariance(scale, 1e-2),
     }
-    return menu_of(
+    return search_space_for(
         features, tried, ("timed", "onset"), on_request={"windows": Windows(scale, 1e-3)}
     )
 
 
-def _scaled(sequence: Named, scale: float) -> Floats:
+def _scaled(sequence: ArrayDict, scale: float) -> Floats:
     scaled: Floats = np.divide(sequence["frames"], scale, dtype=np.float64)
     return scaled
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import numpy as np
 
-from pyindex.arrays import Floats, Named, stacked
-from pyindex.descriptors.feature import Batch, Feature, Menu, StoredAs, menu_of
+from pyindex.arrays import ArrayDict, Floats, stacked
+from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, search_space_for
 
 _HEIGHT = 6  # In radii of the data: high enough for the sphere to be nearly flat where they land.
 _WIDE = 32  # Vectors this long are mostly embeddings, which are made for angles.
@@ -58,6 +58,6 @@ def views_of(examples: Floats) -> dict[str, Direction | Position]:
     return views if examples.shape[1] >= _WIDE else dict(reversed(views.items()))
 
 
-def vector_menu(features: str, inputs: Sequence[Named]) -> Menu:
+def vector_search_space(features: str, inputs: Sequence[ArrayDict]) -> SearchSpace:
     views = views_of(stacked(inputs, "vector") if inputs else np.ones((1, 1)))
-    return menu_of(features, dict(views), (next(iter(views)),))
+    return search_space_for(features, dict(views), (next(iter(views)),))

@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pyindex import spd
-from pyindex.arrays import Floats, codes_of, finite_array
+from pyindex.arrays import Floats, dense_labels, finite_array
 from pyindex.errors import InputError
 from pyindex.kernels import native
-from pyindex.learning.graph import nearest_neighbours
-from pyindex.learning.lie_lpp import fit_lie_lpp, matrix_size
+from pyindex.learning.transforms.graph import nearest_neighbours
+from pyindex.learning.transforms.lie_lpp import fit_lie_lpp, matrix_size
 
 
 class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -42,7 +42,7 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not (asked > 0 and size <= full and self.n_neighbors >= 1 and self.ridge >= 0):
             raise InputError(f"{self!r}: expected 0 < d <= {full}, n_neighbors > 0 and ridge >= 0.")
         if self.supervised and y is not None:
-            labels = codes_of(y)
+            labels = dense_labels(y)
             if labels.shape != (len(logs),):
                 raise InputError(f"y: expected {len(logs)} labels, not shape {labels.shape}.")
         self.map_ = fit_lie_lpp(

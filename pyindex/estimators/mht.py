@@ -5,19 +5,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyindex.arrays import Floats, Ints, best_first, codes_of, pick
-from pyindex.descriptors.feature import Menu
+from pyindex.arrays import Floats, Ints, dense_labels, take_per_row, top_k
+from pyindex.descriptors.feature import SearchSpace
 from pyindex.descriptors.vectors import views_of
 from pyindex.estimators.base import VectorClassifier
-from pyindex.learning.embedding import Described
 from pyindex.learning.folds import subsample
-from pyindex.learning.mht import Mht
-from pyindex.learning.model import Fitter
-from pyindex.learning.patches import RERANKED
-from pyindex.learning.roster import Roster
-from pyindex.learning.scoring import Enrolled
-from pyindex.learning.selection import choose
-from pyindex.learning.settings import Settings
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.hyperparameters import Overrides
+from pyindex.learning.mht.local_models import RERANKED
+from pyindex.learning.mht.tree import Mht
+from pyindex.learning.model import FoldFitter
+from pyindex.learning.scoring import IdentityScorer
+from pyindex.learning.selection.search import choose
+from pyindex.learning.transforms.embedding import Descriptors
 
 _CHOOSING = 4000
 _PROBES_AT_ONCE = 256
@@ -42,22 +42,22 @@ class MHTClassifier(VectorClassifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Samples that share one of `groups` are held out together."""
-        given = Settings(**self.get_params())
+        given = Overrides(**self.get_params())
         points, labels = self._gallery(X, y)
-        units = np.arange(len(labels)) if groups is None else codes_of(groups)
+        units = np.arange(len(labels)) if groups is None else dense_labels(groups)
         views, some = views_of(points), subsample(labels, _CHOOSING, _CHOOSING // 8)
-        offered = {name: Described(view.of(points[some]), False) for name, view in views.items()}
+        offered = {name: Descriptors(view.of(points[some]), False) for name, view in views.items()}
         self.choice_ = choose(
-            offered, labels[some], units[some], Menu(dict(views), tuple(views)[:1]), given
+            offered, labels[some], units[some], SearchSpace(dict(views), tuple(views)[:1]), given
         )
         self.view_ = views[self.choice_.features[0]]
 
-        fitter = Fitter([Described(self.view_.of(points), False)], labels, self.choice_)
+        fitter = FoldFitter([Descriptors(self.view_.of(points), False)], labels, self.choice_)
         self.embedding_, vectors = fitter.fit(np.arange(len(labels)))
         self.mht_ = Mht.fit(
             vectors, labels, fitter.trials(units), self.choice_.scoring, self.height
         )
-        self.enrolled_ = Enrolled.of(vectors, Roster.of(labels))
+        self.enrolled_ = IdentityScorer.of(vectors, GroupIndex.of(labels))
         return self
 
     def answering_nodes(self, X: ArrayLike) -> Ints:
@@ -71,8 +71,12 @@ class MHTClassifier(VectorClassifier):
 
     def _name(self, probes: Floats) -> Ints:
         scores = self.enrolled_.score_all(probes, self.choice_.scoring)
-        candidates = best_first(scores, RERANKED)
+        candidates = top_k(scores, RERANKED)
         order, _ = self.mht_.rerank(
-            probes, self.enrolled_, candidates, pick(scores, candidates), self.choice_.scoring
+            probes,
+            self.enrolled_,
+            candidates,
+            take_per_row(scores, candidates),
+            self.choice_.scoring,
         )
-        return pick(candidates, order)[:, 0]
+        return take_per_row(candidates, order)[:, 0]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pyindex.arrays import Floats, Ints
 from pyindex.errors import InputError
 from pyindex.estimators.base import VectorClassifier
-from pyindex.learning.subspaces import Subspace, lda, lpp, pca
+from pyindex.learning.transforms.subspaces import Subspace, lda, lpp, pca
 
 _PROBES_AT_ONCE = 256
 

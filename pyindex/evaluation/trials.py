@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from pyindex.arrays import Ints
+from pyindex.configuration import Configuration
 from pyindex.errors import InputError
 from pyindex.evaluation.figures import RANKS, Evaluation, Outcome
-from pyindex.index.gallery import Gallery
 from pyindex.index.index import Index
-from pyindex.index.inquiry import Inquiry
-from pyindex.index.intake import Source
-from pyindex.index.options import Options
-from pyindex.index.results import Answer
-from pyindex.index.training import train_in_memory
-from pyindex.index.work import Progress, Work, batched
-from pyindex.inputs.samples import Sample
+from pyindex.ingest.reading import Source
+from pyindex.jobs import Job, Progress, batched
 from pyindex.learning.folds import holding_units, identity_folds, sample_folds, subsample
+from pyindex.models.training import train_in_memory
+from pyindex.query.query import Query
+from pyindex.readers.samples import Sample
+from pyindex.results import Answer
+from pyindex.search.gallery import Gallery
 from pyindex.store.codec import digest, encode
 from pyindex.store.samples import SampleRow
 
@@ -43,7 +43,7 @@ def evaluate(
     if not len(index):
         raise InputError(f"{index.name}: it is empty, so there is nothing to evaluate.")
     if probes is None:
-        return _cross_validate(index, Work(progress))
+        return _cross_validate(index, Job(progress))
     fresh, duplicates, items, enrolled = [], [], {}, set(index.identities())
     prepared = index.prepare(probes, pattern=pattern, skip_bad=skip_bad, progress=progress)
     for batch in batched(prepared, 256):
@@ -66,7 +66,7 @@ def evaluate(
     return replace(Evaluation.of("labelled probes", genuine, strangers, duplicates), items=items)
 
 
-def _cross_validate(index: Index, work: Work) -> Evaluation:
+def _cross_validate(index: Index, job: Job) -> Evaluation:
     """Each fold builds a whole index anew, the choice of settings and the threshold included."""
     everyone = index.samples()
     some = subsample(_codes([s.identity for s in everyone]), _MOST_SAMPLES, _MOST_SAMPLES // 10)
@@ -84,7 +84,7 @@ def _cross_validate(index: Index, work: Work) -> Evaluation:
 
     probes, strangers, copies = list[Outcome](), list[Outcome](), _exact_copies(samples, contents)
     for number, (kept, held) in enumerate([*by_sample, *by_identity]):
-        work.report(f"fold {number + 1} of {len(by_sample) + len(by_identity)}")
+        job.report(f"fold {number + 1} of {len(by_sample) + len(by_identity)}")
         asked = [samples[row] for row in held]
         fold = _fit_fold(index._options(), samples, labels, inputs, kept)
         outcomes = _outcomes(asked, fold.answers([sample.item for sample in asked]))
@@ -96,8 +96,12 @@ def _cross_validate(index: Index, work: Work) -> Evaluation:
 
 
 def _fit_fold(
-    options: Options, samples: Sequence[Sample], labels: Ints, inputs: Sequence[bytes], kept: Ints
-) -> Inquiry:
+    options: Configuration,
+    samples: Sequence[Sample],
+    labels: Ints,
+    inputs: Sequence[bytes],
+    kept: Ints,
+) -> Query:
     """An index of the `kept` samples in memory: on disk, a killed run would leave them behind."""
     ids, owners = kept.tolist(), labels[kept].tolist()
     keys = [str(samples[id_].key) for id_ in ids]
@@ -105,13 +109,13 @@ def _fit_fold(
         SampleRow(id_, key, owner, samples[id_].group, None, digest(inputs[id_]), None, None)
         for id_, key, owner in zip(ids, keys, owners, strict=True)
     ]
-    fitted, embedded = train_in_memory(1, rows, dict(enumerate(inputs)), options, Work())
+    version, embedded = train_in_memory(1, rows, dict(enumerate(inputs)), options, Job())
     vectors = np.array([np.frombuffer(embedded[id_].vector, "<f4") for id_ in ids])
     names = {row.identity_id: samples[row.id].identity for row in rows}
-    gallery = Gallery.of(fitted, vectors, ids, owners, keys, names)
+    gallery = Gallery.of(version, vectors, ids, owners, keys, names)
     gallery = gallery.indexed(may_use_looks=not options.settings.scoring)
     rate = options.false_accept_rate
-    return Inquiry(options, lambda some: {i: inputs[i] for i in some}, gallery, RANKS, rate)
+    return Query(options, lambda some: {i: inputs[i] for i in some}, gallery, RANKS, rate)
 
 
 def _enrolled_copy(index: Index, probe: Sample) -> str | None:
@@ -140,14 +144,14 @@ def _exact_copies(samples: Sequence[Sample], contents: Ints) -> set[tuple[str, s
 
 
 def _near_copies(
-    fold: Inquiry, held: Sequence[Sample], outcomes: Sequence[Outcome]
+    fold: Query, held: Sequence[Sample], outcomes: Sequence[Outcome]
 ) -> set[tuple[str, str]]:
     """Held-out samples that all but equal one in the gallery, or one another."""
-    bar = 1 - _NEAR_COPY * (1 - np.median([outcome.score for outcome in outcomes]))
+    threshold = 1 - _NEAR_COPY * (1 - np.median([outcome.score for outcome in outcomes]))
     vectors = fold.vectors([sample.item for sample in held])
-    alike = np.tril(vectors @ vectors.T > bar, -1)
+    alike = np.tril(vectors @ vectors.T > threshold, -1)
     pairs = {
         (outcomes[row].probe, outcomes[int(alike[row].argmax())].probe)
         for row in np.flatnonzero(alike.any(1)).tolist()
     }
-    return pairs | {(o.probe, o.answer.matches[0].sample) for o in outcomes if o.score > bar}
+    return pairs | {(o.probe, o.answer.matches[0].sample) for o in outcomes if o.score > threshold}

@@ -1,1 +1,1 @@
-"""The public `Index`: transactions, and keeping the store, the model and the search in step."""
+"""The public `Index`, and the functions that make and open one. They only coordinate."""

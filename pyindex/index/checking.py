@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from pyindex.errors import StorageError
-from pyindex.index import model_rows
-from pyindex.index.refitting import describe_missing, refit
-from pyindex.index.results import CheckReport
-from pyindex.index.work import Work
+from pyindex.jobs import Job
+from pyindex.models import persistence
+from pyindex.models.refitting import describe_missing, refit
+from pyindex.results import CheckReport
 from pyindex.store import audit, erasure
 from pyindex.store.database import Database
 from pyindex.store.transaction import Transaction
@@ -59,9 +59,9 @@ def _repair(database: Database, found: _Findings) -> None:
         audit.mend_counters(txn)
         audit.clear_derived(txn, found.rows)
         if txn.state.model_id and not found.bad_model:
-            describe_missing(txn, model_rows.load(txn, txn.state.model_id), Work())
+            describe_missing(txn, persistence.load(txn, txn.state.model_id), Job())
     if found.bad_model:
-        refit(database, Work(), changes={})
+        refit(database, Job(), changes={})
 
 
 def _model_is_whole(txn: Transaction) -> bool:
@@ -69,7 +69,7 @@ def _model_is_whole(txn: Transaction) -> bool:
     if state.model_id is None:
         return not state.sample_count
     try:
-        model_rows.load(txn, state.model_id)
+        persistence.load(txn, state.model_id)
     except StorageError:
         return False
     return True

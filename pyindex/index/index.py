@@ -10,18 +10,20 @@ from typing import Any, Self
 
 from PIL import Image
 
+from pyindex.configuration import Configuration
 from pyindex.errors import InputError
-from pyindex.index import calibrating, checking, editing, refitting, summary
-from pyindex.index.intake import Intake, Source
-from pyindex.index.options import Options
+from pyindex.index import checking, summary
 from pyindex.index.queries import Queries
-from pyindex.index.replica import discard_cache
-from pyindex.index.results import Changes, CheckReport, Info, StoredSample
-from pyindex.index.work import Progress, Work
-from pyindex.index.writer import Writer
-from pyindex.inputs.networks.network import Network
-from pyindex.inputs.samples import Sample, several
-from pyindex.learning.calibration import FEWEST_PAIRS
+from pyindex.ingest import editing
+from pyindex.ingest.reading import Source, SourceReader
+from pyindex.ingest.writer import Writer
+from pyindex.jobs import Job, Progress
+from pyindex.learning.calibration.thresholds import FEWEST_PAIRS
+from pyindex.models import calibrating, refitting
+from pyindex.networks.network import Network
+from pyindex.readers.samples import Sample, several
+from pyindex.results import Changes, CheckReport, Info, StoredSample
+from pyindex.search.snapshots import discard_cache
 from pyindex.store import identities, samples, staging
 from pyindex.store import strangers as stranger_rows
 from pyindex.store.codec import decode, encode
@@ -40,7 +42,7 @@ class Index(Queries):
 
     def __init__(self, database: Database, network: Network | None) -> None:
         super().__init__(database, network)
-        self._writer = Writer(database, self._replica)
+        self._writer = Writer(database, self._snapshots)
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +69,7 @@ class Index(Queries):
 
     def close(self) -> None:
         self._database.close()
-        self._replica.forget()
+        self._snapshots.forget()
         self._last_filtered = None
 
     def identities(self) -> Iterator[str]:
@@ -91,20 +93,20 @@ class Index(Queries):
         """One sample, with its thumbnail."""
         with self._database.reading() as txn:
             (row,) = rows = editing.rows_of_keys(txn, [key])
-            show = Options.from_json(txn.state.options).handling.thumbnail
+            show = Configuration.from_json(txn.state.options).kind_spec.thumbnail
             thumbnail = show and show(decode(samples.prepared_inputs(txn, [row.id])[row.id]))
             return replace(editing.stored_samples(txn, rows)[0], thumbnail=thumbnail)
 
     def thumbnail(self, item: Any) -> Image.Image | None:
         """A probe as the index sees it, or None for kinds that cannot be looked at."""
-        kind = self._options(face="largest").handling
+        kind = self._options(face="largest").kind_spec
         if kind.thumbnail is None:
             return None
         return kind.thumbnail(kind.reader.prepare(item, "the item", None))
 
     def export(self, keys: Iterable[str]) -> list[Sample]:
         """Samples with their stored inputs as items, oldest first, to query with or to index."""
-        as_item = self._options().handling.reader.as_item
+        as_item = self._options().kind_spec.reader.as_item
         with self._database.reading() as txn:
             rows = editing.rows_of_keys(txn, keys)
             inputs = samples.prepared_inputs(txn, [row.id for row in rows])
@@ -122,16 +124,18 @@ class Index(Queries):
         progress: Progress | None = None,
     ) -> Iterator[Sample]:
         """Read a source as `add_many` would, and yield its samples as `export` would."""
-        intake = Intake.of(source, self._options(), pattern, skip_bad)
-        for number, arrival in enumerate(chain.from_iterable(intake.read({}, Work(progress)))):
+        source_reader = SourceReader.of(source, self._options(), pattern, skip_bad)
+        for number, arrival in enumerate(
+            chain.from_iterable(source_reader.read({}, Job(progress)))
+        ):
             identity, group, metadata = arrival.labels
             key = arrival.key or arrival.file_name or f"sample-{number}"
-            item = intake.kind.reader.as_item(decode(arrival.prepared or b""))
+            item = source_reader.kind.reader.as_item(decode(arrival.prepared or b""))
             yield Sample(item, identity, key, json.loads(metadata or "{}"), group)
 
     def info(self) -> Info:
         """Sizes, settings, the accuracy to expect, and what needs attention."""
-        with self._replica.reading() as (txn, snapshot):
+        with self._snapshots.reading() as (txn, snapshot):
             return summary.summarise(txn, snapshot.gallery)
 
     def add(
@@ -157,8 +161,8 @@ class Index(Queries):
         progress: Progress | None = None,
     ) -> list[str]:
         """Enrol Samples, a folder or a manifest in one transaction, and return their keys."""
-        intake = Intake.of(source, self._options(face), pattern, skip_bad)
-        return self._writer.enrol(intake, Work(progress))
+        source_reader = SourceReader.of(source, self._options(face), pattern, skip_bad)
+        return self._writer.enrol(source_reader, Job(progress))
 
     def sync(
         self,
@@ -175,11 +179,11 @@ class Index(Queries):
 
         `before_removing` gets the keys about to go and the corpus's size, and may raise to stop.
         """
-        intake = Intake.of(source, self._options(face), pattern, skip_bad)
-        if not intake.corpus:
+        source_reader = SourceReader.of(source, self._options(face), pattern, skip_bad)
+        if not source_reader.corpus:
             raise InputError("source: sync needs a folder or a manifest, not a list.")
-        self._writer.enrol(intake, Work(progress), True, dry_run, before_removing)
-        return intake.changes
+        self._writer.enrol(source_reader, Job(progress), True, dry_run, before_removing)
+        return source_reader.changes
 
     def remove(self, *keys: str) -> None:
         """Remove samples: all of them, or none if a key is unknown."""
@@ -219,7 +223,9 @@ class Index(Queries):
             changes = {name: value for name, value in given.items() if value is not None}
             if changes == given:  # Giving them all is the way to mend damaged options.
                 txn.accept_options()
-            txn.state.options = Options.from_json(txn.state.options).updated(changes).to_json()
+            txn.state.options = (
+                Configuration.from_json(txn.state.options).updated(changes).to_json()
+            )
 
     def refit(
         self, *, progress: Progress | None = None, executor: Executor | None = None, **options: Any
@@ -231,7 +237,7 @@ class Index(Queries):
         """
         if "kind" in options:
             raise InputError("kind: an index keeps its kind. Build a new one.")
-        refitting.refit(self._database, Work(progress, executor), options)
+        refitting.refit(self._database, Job(progress, executor), options)
         self._database.empty_wal()
         self._writer.maintain()
 
@@ -241,7 +247,7 @@ class Index(Queries):
         They are stored, so that every refit uses them. An empty list deletes them.
         """
         options, items = self._options(), list(several(strangers, "strangers"))
-        inputs = options.handling.reader.prepare_all(items, "stranger", 0, options.layout)
+        inputs = options.kind_spec.reader.prepare_all(items, "stranger", 0, options.layout)
         prepared = list(map(encode, inputs))
         if 0 < len(prepared) < FEWEST_PAIRS:
             raise InputError(
@@ -266,6 +272,6 @@ class Index(Queries):
 
     copy = backup
 
-    def _options(self, face: str | None = None) -> Options:
+    def _options(self, face: str | None = None) -> Configuration:
         with self._database.reading() as txn:
-            return Options.from_json(txn.state.options).reading_by(self._network, face)
+            return Configuration.from_json(txn.state.options).reading_by(self._network, face)

@@ -5,13 +5,13 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from pyindex.configuration import Configuration
 from pyindex.errors import InputError, StorageError
-from pyindex.index import building
 from pyindex.index.index import Index
-from pyindex.index.intake import Intake, Source
-from pyindex.index.options import Options
-from pyindex.index.work import Progress, Work
-from pyindex.inputs.networks.network import Network
+from pyindex.ingest import building
+from pyindex.ingest.reading import Source, SourceReader
+from pyindex.jobs import Job, Progress
+from pyindex.networks.network import Network
 from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
 
@@ -27,7 +27,7 @@ def open(database: Place, *, features: Any = None, weights: Any = None) -> Index
 
 def create(database: Place, *, overwrite: bool = False, **options: Any) -> Index:
     """Make an empty index. It takes the options of `build`."""
-    return _make(None, database, Options.new(options), overwrite, Work())
+    return _make(None, database, Configuration.new(options), overwrite, Job())
 
 
 def build(
@@ -47,21 +47,25 @@ def build(
     the settings that are otherwise chosen on held-out samples: `mirror`, `colour`, `keep`,
     `shrinkage`, `dimension`, `scoring` and `height`.
     """
-    checked = Options.new(options)
+    checked = Configuration.new(options)
     if executor and isinstance(source, str | os.PathLike):
         source = Path(source).absolute()  # Its workers have their own working directories.
-    intake = Intake.of(source, checked, pattern, skip_bad)
-    return _make(intake, database, checked, overwrite, Work(progress, executor))
+    source_reader = SourceReader.of(source, checked, pattern, skip_bad)
+    return _make(source_reader, database, checked, overwrite, Job(progress, executor))
 
 
 def _make(
-    intake: Intake | None, place: Place, options: Options, overwrite: bool, work: Work
+    source_reader: SourceReader | None,
+    place: Place,
+    options: Configuration,
+    overwrite: bool,
+    job: Job,
 ) -> Index:
-    building.build(intake, Location.of(place), options, overwrite, work)
+    building.build(source_reader, Location.of(place), options, overwrite, job)
     index = _open(place, options.network)
-    index.built = intake.changes if intake else None
+    index.built = source_reader.changes if source_reader else None
     index._writer.maintain()
-    index._replica.current()  # Replaces the cache of an overwritten index.
+    index._snapshots.current()  # Replaces the cache of an overwritten index.
     return index
 
 
@@ -73,7 +77,7 @@ def _open(place: Place, network: Network | None) -> Index:
                 return Index(database, network)  # So that `check` can be called.
             if not txn.state.ready:
                 raise StorageError(f"{txn.name}: its build did not finish. Run the build again.")
-            if network and not Options.from_json(txn.state.options).network:
+            if network and not Configuration.from_json(txn.state.options).network:
                 raise InputError(f"features: {txn.name} was built without a network.")
     except BaseException:
         database.close()

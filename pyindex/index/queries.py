@@ -6,16 +6,16 @@ from numbers import Integral
 from typing import Any, Unpack
 
 from pyindex.arrays import Floats
+from pyindex.configuration import check_rate
 from pyindex.errors import InputError, NotFoundError
-from pyindex.index import editing
-from pyindex.index.filters import Filter, QueryOptions
-from pyindex.index.inquiry import EmptyInquiry, Inquiry
-from pyindex.index.options import check_rate
-from pyindex.index.replica import Replica, Snapshot
-from pyindex.index.results import Answer, Match, Ranking, Verification
-from pyindex.inputs.networks.network import Network
-from pyindex.inputs.reader import Blame
-from pyindex.inputs.samples import several
+from pyindex.ingest import editing
+from pyindex.networks.network import Network
+from pyindex.query.query import EmptyQuery, Query
+from pyindex.readers.reader import ErrorContext
+from pyindex.readers.samples import several
+from pyindex.results import Answer, Match, Ranking, Verification
+from pyindex.search.filters import Filter, QueryOptions
+from pyindex.search.snapshots import Snapshot, SnapshotLoader
 from pyindex.store.database import Database
 from pyindex.store.samples import input_source
 
@@ -24,7 +24,7 @@ class Queries:
     """Each call answers from one snapshot, which has every commit that came before it."""
 
     def __init__(self, database: Database, network: Network | None) -> None:
-        self._database, self._network, self._replica = database, network, Replica(database)
+        self._database, self._network, self._snapshots = database, network, SnapshotLoader(database)
         self._last_filtered: tuple[tuple[Any, Filter], Snapshot] | None = None
 
     def identify(self, item: Any, k: int = 5, **options: Unpack[QueryOptions]) -> Answer:
@@ -53,9 +53,9 @@ class Queries:
         network = inquiry.options.network
         if network is None or network.name != "face":
             raise InputError(f'{self._database.name}: it was not built with features="face".')
-        with Blame(photo, "the photo"):
+        with ErrorContext(photo, "the photo"):
             faces = network.read_faces(photo, only_largest=options.get("face") == "largest")
-        as_item = inquiry.options.handling.reader.as_item
+        as_item = inquiry.options.kind_spec.reader.as_item
         answers = inquiry.answers([as_item(face) for face in faces.values()])
         return [replace(answer, box=box) for answer, box in zip(answers, faces, strict=True)]
 
@@ -79,28 +79,28 @@ class Queries:
     def embed(self, items: Iterable[Any], *, face: str | None = None) -> Floats:
         """The items' unit vectors in the current model's working space, a row each."""
         inquiry = self._inquiry(1, {"face": face})
-        if isinstance(inquiry, EmptyInquiry):
+        if isinstance(inquiry, EmptyQuery):
             raise NotFoundError(f"{self._database.name}: it is empty, so it has no model yet.")
         return inquiry.vectors(items)
 
-    def _inquiry(self, k: int, asked: QueryOptions) -> Inquiry | EmptyInquiry:
+    def _inquiry(self, k: int, asked: QueryOptions) -> Query | EmptyQuery:
         if not isinstance(k, Integral) or k < 1:
             raise InputError(f"k={k!r}: expected a whole number from 1 up.")
         snapshot, rate = self._snapshot(Filter.of(asked)), asked.get("false_accept_rate")
         options = snapshot.options.reading_by(self._network, asked.get("face"))
         rate = options.false_accept_rate if rate is None else check_rate(rate)
         if snapshot.gallery is None:
-            return EmptyInquiry(options)
-        return Inquiry(options, input_source(self._database), snapshot.gallery, int(k), rate)
+            return EmptyQuery(options)
+        return Query(options, input_source(self._database), snapshot.gallery, int(k), rate)
 
     def _snapshot(self, wanted: Filter | None) -> Snapshot:
-        snapshot = self._replica.current()
+        snapshot = self._snapshots.current()
         if wanted is None or snapshot.gallery is None:
             return snapshot
         last = self._last_filtered
-        if last is None or last[0] != (snapshot.stamp, wanted):
-            with self._replica.reading() as (txn, snapshot):
+        if last is None or last[0] != (snapshot.commit_id, wanted):
+            with self._snapshots.reading() as (txn, snapshot):
                 gallery = snapshot.gallery and wanted.apply(txn, snapshot.gallery)
             filtered = replace(snapshot, gallery=gallery)
-            last = self._last_filtered = (snapshot.stamp, wanted), filtered
+            last = self._last_filtered = (snapshot.commit_id, wanted), filtered
         return last[1]

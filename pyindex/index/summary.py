@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from pyindex.index import refitting
-from pyindex.index.fitted import Fitted
-from pyindex.index.gallery import Gallery
-from pyindex.index.options import Options
-from pyindex.index.results import Alias, Info, ModelInfo, NodeInfo
+from pyindex.configuration import Configuration
 from pyindex.learning.model import FEWEST_IDENTITIES
+from pyindex.models import refitting
+from pyindex.models.version import ModelVersion
+from pyindex.results import Alias, Info, ModelInfo, NodeInfo
+from pyindex.search.gallery import Gallery
 from pyindex.store import corpora, identities
 from pyindex.store.transaction import State, Transaction
 
@@ -15,7 +15,7 @@ _POOR = 0.8
 
 
 def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
-    state, options = txn.state, Options.from_json(txn.state.options)
+    state, options = txn.state, Configuration.from_json(txn.state.options)
     model = _model_info(gallery, options) if gallery else None
     return Info(
         txn.name,
@@ -28,7 +28,7 @@ def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
         refitting.is_due(state),
         {name: value for name, value in asdict(options.settings).items() if value is not None},
         model,
-        _notes(state, model, gallery.fitted) if model and gallery else [],
+        _notes(state, model, gallery.version) if model and gallery else [],
         [Alias(*alias) for alias in corpora.all_aliases(txn)],
     )
 
@@ -45,19 +45,21 @@ def refit_note(state: State) -> str:
     )
 
 
-def _model_info(gallery: Gallery, options: Options) -> ModelInfo:
-    fitted = gallery.fitted
-    model, calibration = fitted.model, fitted.calibration
+def _model_info(gallery: Gallery, options: Configuration) -> ModelInfo:
+    version = gallery.version
+    model, calibration = version.model, version.calibration
     used = set(model.mht.best_nodes.tolist())
     return ModelInfo(
-        fitted.id,
-        fitted.census.fitted_samples,
-        fitted.census.fitted_identities,
-        asdict(model.choice)
+        version.id,
+        version.training_counts.fitted_samples,
+        version.training_counts.fitted_identities,
+        asdict(model.hyperparameters)
         | {
-            "features": "+".join(model.choice.features),
-            "colour": any(feature.uses_colour for feature in fitted.features),
-            "shrinkage": None if model.choice.leaves_alone else model.choice.shrinkage,
+            "features": "+".join(model.hyperparameters.features),
+            "colour": any(feature.uses_colour for feature in version.features),
+            "shrinkage": None
+            if model.hyperparameters.no_projection
+            else model.hyperparameters.shrinkage,
             "dimension": model.width,
             "scoring": "looks" if gallery.by_looks else gallery.scoring,
             "height": model.mht.tree.height,
@@ -75,7 +77,7 @@ def _model_info(gallery: Gallery, options: Options) -> ModelInfo:
     )
 
 
-def _notes(state: State, model: ModelInfo, fitted: Fitted) -> list[str]:
+def _notes(state: State, model: ModelInfo, version: ModelVersion) -> list[str]:
     notes = [refit_note(state)] if refitting.is_due(state) else []
     if model.accuracy is None:
         notes.append(
@@ -91,9 +93,12 @@ def _notes(state: State, model: ModelInfo, fitted: Fitted) -> list[str]:
             f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise"
             " is rejected, but many strangers may not be. Give some to `pyindex calibrate`."
         )
-    if model.accuracy is not None and fitted.census.fitted_identities < fitted.census.identities:
+    if (
+        model.accuracy is not None
+        and version.training_counts.fitted_identities < version.training_counts.identities
+    ):
         notes.append(
-            f"Accuracy was measured among {fitted.census.fitted_identities} of the identities, and"
+            f"Accuracy was measured among {version.training_counts.fitted_identities} of the identities, and"
             " will be lower among all."
         )
     return notes

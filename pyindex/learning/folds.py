@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyindex.arrays import Bools, Ints, codes_of
+from pyindex.arrays import Bools, Ints, dense_labels
 
 
 class Fold(NamedTuple):
@@ -21,7 +21,7 @@ def holding_units(labels: Ints, groups: Ints, contents: Ints) -> Ints:
     """
     some_group = np.zeros(labels.max() + 1, np.int64)
     some_group[labels] = groups
-    return codes_of(groups if (groups != some_group[labels]).any() else contents)
+    return dense_labels(groups if (groups != some_group[labels]).any() else contents)
 
 
 def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000) -> list[Fold]:
@@ -30,7 +30,7 @@ def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000)
     Folds stop once `enough` samples have been held out.
     """
     pairs, unit = np.unique(labels * (groups.max() + 1) + groups, return_inverse=True)
-    owner = codes_of(pairs // (groups.max() + 1))
+    owner = dense_labels(pairs // (groups.max() + 1))
     fold = (_shuffled_ranks(owner) + owner) % count
     fold[np.bincount(owner)[owner] == 1] = -1
     return list(_until((fold[unit] == number for number in range(count)), enough))
@@ -38,7 +38,7 @@ def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000)
 
 def identity_folds(labels: Ints, count: int = 10, enough: int = 1500) -> list[Fold]:
     """Hold out whole identities, to play strangers."""
-    codes = codes_of(labels)
+    codes = dense_labels(labels)
     fold = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % count
     return list(_until((fold == number for number in range(count)), enough))
 
@@ -51,7 +51,7 @@ def subsample(labels: Ints, limit: int, identities: int) -> Ints:
     """
     if len(labels) <= limit:
         return np.arange(len(labels))
-    codes = codes_of(labels)
+    codes = dense_labels(labels)
     sizes = np.bincount(codes)
     turn = np.random.default_rng(0).random(len(sizes)) + (sizes == 1)
     ranks = _shuffled_ranks(codes)

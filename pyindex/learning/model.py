@@ -6,17 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, codes_of
-from pyindex.learning.calibration import Calibration, Encounter, score_strangers
-from pyindex.learning.embedding import Described, Embedding, Unreduced, fit_subspace
+from pyindex.arrays import Floats, Ints, dense_labels
+from pyindex.learning.calibration.thresholds import Calibration, OpenSetFold, score_strangers
 from pyindex.learning.folds import Fold, identity_folds, sample_folds
-from pyindex.learning.mht import Mht
-from pyindex.learning.referee import Trial
-from pyindex.learning.roster import Roster
-from pyindex.learning.scoring import Enrolled
-from pyindex.learning.settings import Choice
-from pyindex.learning.subspaces import on_sphere
-from pyindex.parallel import side_by_side
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.hyperparameters import Hyperparameters
+from pyindex.learning.mht.tree import Mht
+from pyindex.learning.mht.validation import ClosedSetFold
+from pyindex.learning.scoring import IdentityScorer
+from pyindex.learning.transforms.embedding import (
+    Descriptors,
+    EmbeddingTransform,
+    Unreduced,
+    fit_subspace,
+)
+from pyindex.learning.transforms.subspaces import to_unit_sphere
+from pyindex.parallel import parallel_map
 
 FEWEST_IDENTITIES = 6  # With fewer, none can be spared to play a stranger.
 DECOYS = 24
@@ -27,8 +32,8 @@ _MOST_PROBES = 2000
 
 @dataclass(frozen=True)
 class Model:
-    choice: Choice
-    embedding: Embedding
+    hyperparameters: Hyperparameters
+    embedding: EmbeddingTransform
     mht: Mht
     calibration: Calibration
 
@@ -40,86 +45,99 @@ class Model:
     @classmethod
     def fit(
         cls,
-        described: Sequence[Described],
-        decoys: Sequence[Described],
+        described: Sequence[Descriptors],
+        decoys: Sequence[Descriptors],
         labels: Ints,
         groups: Ints,
-        choice: Choice,
+        hyperparameters: Hyperparameters,
         height: int | None,
         known_threshold: float | None = None,
     ) -> Self:
         """`decoys` are `DECOYS` inputs of pure noise, which every gallery must turn away."""
-        labels, scoring = codes_of(labels), choice.scoring
+        labels, scoring = dense_labels(labels), hyperparameters.scoring
         few = labels.max() + 1 < FEWEST_IDENTITIES
-        fitter = Fitter(described, labels, choice, decoys if few else None)
+        fitter = FoldFitter(described, labels, hyperparameters, decoys if few else None)
         embedding, vectors = fitter.fit(np.arange(len(labels)))
         embedding = embedding.compacted()
-        if choice.keep == 1 and not few and len(labels) >= max(_MANY, 2 * choice.dimension):
-            unreduced = Unreduced(dict(zip(choice.features, described, strict=True)))
-            fitter = replace(fitter, points=unreduced.points(choice.features))
+        if (
+            hyperparameters.keep == 1
+            and not few
+            and len(labels) >= max(_MANY, 2 * hyperparameters.dimension)
+        ):
+            unreduced = Unreduced(dict(zip(hyperparameters.features, described, strict=True)))
+            fitter = replace(fitter, points=unreduced.points(hyperparameters.features))
         trials = fitter.trials(groups)
         mht = Mht.fit(vectors, labels, trials if labels.any() else [], scoring, height)
         if not few:
-            return cls(choice, embedding, mht, Calibration.fit(fitter.encounters(), scoring))
+            return cls(
+                hyperparameters, embedding, mht, Calibration.fit(fitter.encounters(), scoring)
+            )
 
         def scores(gallery: Floats, owners: Ints, probes: Floats) -> Floats:
-            return score_strangers(Enrolled.of(gallery, Roster.of(owners)), probes, scoring)
+            return score_strangers(
+                IdentityScorer.of(gallery, GroupIndex.of(owners)), probes, scoring
+            )
 
         impostors = scores(vectors, labels, embedding([d.values for d in decoys])).ravel()
         held_out = (scores(t.gallery, labels[t.kept], t.probes).max(axis=1) for t in trials)
         genuine = np.concatenate([impostors[:0], *held_out])
-        if choice.leaves_alone and known_threshold:
-            return cls(choice, embedding, mht, Calibration.fixed(known_threshold))
-        if choice.leaves_alone:
+        if hyperparameters.no_projection and known_threshold:
+            return cls(hyperparameters, embedding, mht, Calibration.fixed(known_threshold))
+        if hyperparameters.no_projection:
             # Nothing pushed the identities apart, so each is the others' stranger.
             some = np.arange(0, len(labels), 1 + len(labels) // _MOST_PROBES)
             across = scores(vectors, labels, vectors[some])
             is_other = labels[some, None] != np.arange(labels.max() + 1)
             impostors = np.append(impostors, across[is_other])
-        return cls(choice, embedding, mht, Calibration.rough(impostors, genuine))
+        return cls(hyperparameters, embedding, mht, Calibration.rough(impostors, genuine))
 
 
 @dataclass(frozen=True)
-class Fitter:
+class FoldFitter:
     """Fits every supervised stage to some of the samples. Labels run from 0 without gaps."""
 
-    described: Sequence[Described]
+    described: Sequence[Descriptors]
     labels: Ints
-    choice: Choice
-    decoys: Sequence[Described] | None = None
+    hyperparameters: Hyperparameters
+    decoys: Sequence[Descriptors] | None = None
     """Join a gallery of few identities, whose own mean would be no centre to measure from."""
     points: Floats | None = None
     """From `Unreduced`, where so many samples share the other stages that no fold moves them."""
 
-    def fit(self, rows: Ints) -> tuple[Embedding, Floats]:
+    def fit(self, rows: Ints) -> tuple[EmbeddingTransform, Floats]:
         described, labels = [d[rows] for d in self.described], self.labels[rows]
         if self.decoys:
             described = [
-                Described(np.concatenate([d.values, noise.values[:_FITTED_DECOYS]]), d.are_logs)
+                Descriptors(np.concatenate([d.values, noise.values[:_FITTED_DECOYS]]), d.are_logs)
                 for d, noise in zip(described, self.decoys, strict=True)
             ]
             labels = np.concatenate([labels, labels.max() + 1 + np.arange(_FITTED_DECOYS)])
-        embedding, vectors = Embedding.fit(described, labels, self.choice)
+        embedding, vectors = EmbeddingTransform.fit(described, labels, self.hyperparameters)
         return embedding, vectors[: len(rows)]
 
-    def trials(self, groups: Ints) -> list[Trial]:
-        def trial(fold: Fold) -> Trial:
+    def trials(self, groups: Ints) -> list[ClosedSetFold]:
+        def trial(fold: Fold) -> ClosedSetFold:
             held = np.random.default_rng(0).permutation(fold.held)[:_MOST_PROBES]
-            return Trial(fold.kept, *self.hold_out(Fold(fold.kept, held)), self.labels[held])
+            return ClosedSetFold(
+                fold.kept, *self.hold_out(Fold(fold.kept, held)), self.labels[held]
+            )
 
-        return side_by_side(trial, sample_folds(self.labels, groups))
+        return parallel_map(trial, sample_folds(self.labels, groups))
 
-    def encounters(self) -> list[Encounter]:
-        def encounter(fold: Fold) -> Encounter:
+    def encounters(self) -> list[OpenSetFold]:
+        def encounter(fold: Fold) -> OpenSetFold:
             gallery, strangers = self.hold_out(fold)
-            return Encounter(gallery, self.labels[fold.kept], strangers, self.labels[fold.held])
+            return OpenSetFold(gallery, self.labels[fold.kept], strangers, self.labels[fold.held])
 
-        return side_by_side(encounter, identity_folds(self.labels))
+        return parallel_map(encounter, identity_folds(self.labels))
 
     def hold_out(self, fold: Fold) -> tuple[Floats, Floats]:
         if self.points is not None:
             kept, held = self.points[fold.kept], self.points[fold.held]
-            space = fit_subspace(kept, self.labels[fold.kept], self.choice, fill=True) or on_sphere
+            space = (
+                fit_subspace(kept, self.labels[fold.kept], self.hyperparameters, fill=True)
+                or to_unit_sphere
+            )
             return space(kept), space(held)
         embedding, gallery = self.fit(fold.kept)
         return gallery, embedding([d.values[fold.held] for d in self.described])

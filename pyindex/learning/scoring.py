@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, Named
+from pyindex.arrays import ArrayDict, Floats, Ints
 from pyindex.kernels import native
-from pyindex.learning.roster import Roster
-from pyindex.learning.subspaces import Subspace
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.transforms.subspaces import Subspace
 from pyindex.parallel import thread_count
 
 SCORINGS = ("mean", "nearest")
@@ -28,41 +28,44 @@ def _lengths(sums: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Enrolled:
+class IdentityScorer:
     """Vectors grouped by identity."""
 
     vectors: Floats
-    roster: Roster
+    group_index: GroupIndex
     lengths: Floats
     """The length of the sum of each label's vectors."""
 
     @classmethod
-    def of(cls, vectors: Floats, roster: Roster) -> Self:
-        return cls(vectors, roster, _lengths(roster.sums(vectors)))
+    def of(cls, vectors: Floats, group_index: GroupIndex) -> Self:
+        return cls(vectors, group_index, _lengths(group_index.sums(vectors)))
 
-    def updated(self, vectors: Floats, roster: Roster, changed: Ints) -> Self:
+    def updated(self, vectors: Floats, group_index: GroupIndex, changed: Ints) -> Self:
         """With other rows for the `changed` labels."""
-        lengths, left = np.resize(self.lengths, len(roster.counts)), roster.present_among(changed)
-        lengths[left] = _lengths(roster.only(left).sums(vectors))
-        return type(self)(vectors, roster, lengths)
+        lengths, left = (
+            np.resize(self.lengths, len(group_index.counts)),
+            group_index.present_among(changed),
+        )
+        lengths[left] = _lengths(group_index.only(left).sums(vectors))
+        return type(self)(vectors, group_index, lengths)
 
-    def to_arrays(self) -> Named:
+    def to_arrays(self) -> ArrayDict:
         return {
-            "members": self.roster.members,
-            "starts": self.roster.starts,
+            "members": self.group_index.members,
+            "starts": self.group_index.starts,
             "lengths": self.lengths,
         }
 
     @classmethod
-    def from_arrays(cls, vectors: Floats, arrays: Named) -> Self:
-        return cls(vectors, Roster(arrays["members"], arrays["starts"]), arrays["lengths"])
+    def from_arrays(cls, vectors: Floats, arrays: ArrayDict) -> Self:
+        return cls(vectors, GroupIndex(arrays["members"], arrays["starts"]), arrays["lengths"])
 
     def cosines(self, probes: Floats) -> tuple[Floats, Floats]:
         """From every probe to each label's mean and nearest sample; -inf where it has none."""
         similar = self.vectors @ probes.T
-        to_mean = self.roster.sums(similar) / self.lengths[:, None]
-        to_nearest = self.roster.maxima(similar)
-        absent = self.roster.counts == 0
+        to_mean = self.group_index.sums(similar) / self.lengths[:, None]
+        to_nearest = self.group_index.maxima(similar)
+        absent = self.group_index.counts == 0
         to_mean[absent] = to_nearest[absent] = -np.inf
         return to_mean.T, to_nearest.T
 
@@ -71,19 +74,24 @@ class Enrolled:
 
     def score(self, probes: Floats, candidates: Ints, scoring: str) -> tuple[Floats, Ints]:
         """Scores of each probe's candidate labels (-1 for none), and the rows nearest to it."""
-        roster = self.roster
+        group_index = self.group_index
         total, nearest, rows = native.score_groups(
-            probes, self.vectors, roster.members, roster.starts, candidates, thread_count()
+            probes,
+            self.vectors,
+            group_index.members,
+            group_index.starts,
+            candidates,
+            thread_count(),
         )
         return combine(total / self.lengths[candidates], nearest, scoring), rows
 
     def score_in(self, space: Subspace, probes: Floats, candidates: Ints, scoring: str) -> Floats:
         """The same scores, taken in a subspace."""
         labels = np.unique(candidates[candidates >= 0])
-        roster = self.roster.only(labels)
-        projected = Enrolled.of(
-            space(self.vectors[roster.members]),
-            Roster(np.arange(len(roster.members)), roster.starts),
+        group_index = self.group_index.only(labels)
+        projected = IdentityScorer.of(
+            space(self.vectors[group_index.members]),
+            GroupIndex(np.arange(len(group_index.members)), group_index.starts),
         )
         renumbered = np.where(candidates >= 0, np.searchsorted(labels, candidates), -1)
         return projected.score(space(probes), renumbered, scoring)[0]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyindex.index.results import NodeInfo
 from pyindex.reports.markup import Markup, tag
+from pyindex.results import NodeInfo
 
 BLUE, ORANGE, GREY = "#0969da", "#d1600a", "#d8dee4"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 324, 250, 46, 306, 34, 206

@@ -8,11 +8,11 @@ from PIL import Image
 from pyindex.errors import InputError, NotFoundError
 from pyindex.evaluation import Evaluation
 from pyindex.index.index import Index
-from pyindex.index.results import Answer
-from pyindex.inputs.images import prepare_image, thumbnail
-from pyindex.inputs.samples import Cropped, path_of
+from pyindex.readers.images import prepare_image, thumbnail
+from pyindex.readers.samples import Cropped, path_of
 from pyindex.reports import charts
 from pyindex.reports.markup import Markup, card, page, tag
+from pyindex.results import Answer
 
 _PAIRS_SHOWN = 12
 

@@ -16,7 +16,7 @@ import numpy as np
 import zstandard
 from xxhash import xxh3_64_intdigest
 
-from pyindex.arrays import Named, Rows
+from pyindex.arrays import ArrayDict, ArrayRows
 from pyindex.errors import StorageError
 from pyindex.kernels import native
 
@@ -32,7 +32,7 @@ class _Contexts(threading.local):
 _zstandard = _Contexts()
 
 
-def encode(arrays: Named) -> bytes:
+def encode(arrays: ArrayDict) -> bytes:
     parts = [_header(_layout_of(arrays))]
     for array in arrays.values():
         if _is_pixels(array.dtype, array.size):
@@ -46,7 +46,7 @@ def encode(arrays: Named) -> bytes:
     return b"".join(parts)
 
 
-def decode(blob: bytes) -> Named:
+def decode(blob: bytes) -> ArrayDict:
     offset, arrays = blob.index(b"\n") + 1, {}
     for name, dtype, shape, size in _layout(blob[:offset]):
         if _is_pixels(dtype, size):
@@ -60,7 +60,7 @@ def decode(blob: bytes) -> Named:
     return arrays
 
 
-def encode_rows(rows: Rows) -> list[bytes]:
+def encode_rows(rows: ArrayRows) -> list[bytes]:
     """As `encode` would each row. None of the arrays holds pixels."""
     header = np.frombuffer(_header(_layout_of(rows[0])), np.uint8)
     columns = [array.reshape(len(array), -1).view(np.uint8) for array in rows.arrays.values()]
@@ -69,7 +69,7 @@ def encode_rows(rows: Rows) -> list[bytes]:
     return blobs
 
 
-def decode_all(blobs: Sequence[bytes]) -> Sequence[Named]:
+def decode_all(blobs: Sequence[bytes]) -> Sequence[ArrayDict]:
     """Blobs of one layout, without pixels, are decoded as whole arrays."""
     header = blobs[0][: blobs[0].index(b"\n") + 1]
     fields = [(name, dtype, tuple(shape)) for name, dtype, shape, _ in _layout(header)]
@@ -78,7 +78,7 @@ def decode_all(blobs: Sequence[bytes]) -> Sequence[Named]:
     ):
         return [decode(blob) for blob in blobs]
     table = np.frombuffer(b"".join(blobs), [("", f"V{len(header)}"), *fields])
-    return Rows({name: table[name] for name, _, _ in fields})
+    return ArrayRows({name: table[name] for name, _, _ in fields})
 
 
 def digest(data: bytes, seed: int = 0) -> int:
@@ -104,7 +104,7 @@ def _is_pixels(dtype: np.dtype[Any], size: int) -> bool:
     return dtype == np.uint8 and size > 0
 
 
-def _layout_of(arrays: Named) -> tuple[tuple[str, str, tuple[int, ...]], ...]:
+def _layout_of(arrays: ArrayDict) -> tuple[tuple[str, str, tuple[int, ...]], ...]:
     return tuple((name, array.dtype.str, array.shape) for name, array in arrays.items())
 
 

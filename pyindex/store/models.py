@@ -32,7 +32,7 @@ class ModelRows(NamedTuple):
     nodes: list[NodeRow]
 
 
-class Embedded(NamedTuple):
+class EncodedVectors(NamedTuple):
     vector: bytes
     reduced: bytes
 
@@ -102,7 +102,7 @@ def drop_unused(txn: Transaction, after: int, limit: int) -> int | None:
     return ids[-1] if len(ids) == limit else None
 
 
-def insert_descriptors(txn: Transaction, model_id: int, rows: dict[int, Embedded]) -> None:
+def insert_descriptors(txn: Transaction, model_id: int, rows: dict[int, EncodedVectors]) -> None:
     txn.insert(
         descriptors,
         [

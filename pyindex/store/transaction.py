@@ -33,7 +33,7 @@ class Operation(StrEnum):
     """Nothing that a reader keeps in memory has changed."""
 
 
-class Stamp(NamedTuple):
+class CommitId(NamedTuple):
     """A moment in one database's history. The random token tells restored copies apart."""
 
     revision: int
@@ -62,8 +62,8 @@ class State:
     """The number of samples that the model's search was last tuned for, or 0."""
 
     @property
-    def stamp(self) -> Stamp:
-        return Stamp(self.revision, self.token)
+    def commit_id(self) -> CommitId:
+        return CommitId(self.revision, self.token)
 
     def to_row(self) -> dict[str, Any]:
         """The stored row. The options have their own checksum, since they cannot be derived."""
@@ -182,15 +182,15 @@ class Transaction:
     def changed_samples(self) -> bool:
         return self.removed_something or Operation.SAMPLE in self._log
 
-    def changes_since(self, stamp: Stamp) -> dict[Operation, set[int]] | None:
+    def changes_since(self, commit_id: CommitId) -> dict[Operation, set[int]] | None:
         """What changed after that moment, or None if the log does not reach back to it."""
         log = schema.changes
-        rows = self.execute(sa.select(log).where(log.c.revision >= stamp.revision)).all()
-        if not any((row.revision, row.token) == stamp for row in rows):
+        rows = self.execute(sa.select(log).where(log.c.revision >= commit_id.revision)).all()
+        if not any((row.revision, row.token) == commit_id for row in rows):
             return None
         changes: dict[Operation, set[int]] = {}
         for row in rows:
-            if row.revision > stamp.revision:
+            if row.revision > commit_id.revision:
                 changes.setdefault(Operation(row.operation), set()).add(row.target)
         return changes
 

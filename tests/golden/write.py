@@ -15,8 +15,8 @@ from skimage import data
 import pyindex
 from pyindex.descriptors.pictures import Mirrored
 from pyindex.store.schema import REVISIONS
+from tests.descriptors.test_descriptors import RECIPES, described
 from tests.golden.cases import CASES, opening_options
-from tests.test_descriptors import RECIPES, described
 
 HERE = Path(__file__).parent
 

@@ -1,0 +1,83 @@
+"""Making a new index."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from pyindex.configuration import Configuration
+from pyindex.errors import InputError, StorageError
+from pyindex.ingest.applying import apply_plan, read_existing, record_layout, report_twins
+from pyindex.ingest.plan import plan_write
+from pyindex.ingest.prepared import PreparedSample
+from pyindex.ingest.reading import SourceReader
+from pyindex.ingest.tracking import TrackedCorpus, track
+from pyindex.jobs import Job
+from pyindex.models.refitting import fit_first
+from pyindex.results import Changes
+from pyindex.store import corpora, models, staging
+from pyindex.store.database import Database
+from pyindex.store.location import Location
+from pyindex.store.samples import SampleRow
+from pyindex.store.transaction import State, Transaction
+
+
+def build(
+    source_reader: SourceReader | None,
+    destination: Location,
+    options: Configuration,
+    overwrite: bool,
+    job: Job,
+) -> None:
+    """An interrupted build of a corpus goes on from the files that it had read and indexed."""
+    with staging.staged(destination, overwrite) as scratch:
+        if not (source_reader and _resumes(scratch, source_reader, options)):
+            staging.clear(scratch)
+            scratch.initialise(State(options.to_json()))
+        if source_reader:
+            _fill(scratch, source_reader, job)
+            fit_first(scratch, job)
+        with scratch.writing() as txn:
+            txn.state.ready = True
+
+
+def _resumes(scratch: Database, source_reader: SourceReader, options: Configuration) -> bool:
+    with suppress(StorageError), scratch.reading() as txn:
+        places = [row.location for row in corpora.everything(txn)]
+        same_corpus = source_reader.corpus is not None and places == [source_reader.corpus.location]
+        begun = replace(Configuration.from_json(txn.state.options), layout=None)
+        return same_corpus and begun.to_json() == options.to_json()
+    return False
+
+
+def _fill(scratch: Database, source_reader: SourceReader, job: Job) -> None:
+    """Write the samples a batch at a time, so that memory is bounded and a crash loses little."""
+    with scratch.reading() as txn:
+        corpus = track(txn, source_reader.corpus) if source_reader.corpus else None
+    for batch in source_reader.read(corpus.listed if corpus else {}, job):
+        with scratch.writing() as txn:
+            record_layout(txn, source_reader.layout)
+            source_reader.changes.extend(_write(txn, batch, corpus))
+    with scratch.writing() as txn:
+        if corpus:  # An interrupted run may have read files that are now gone or damaged.
+            damaged = [
+                row for path, row in corpus.listed.items() if path in source_reader.unreadable
+            ]
+            _write(txn, [], corpus, vanished=[*corpus.vanished(source_reader.unreadable), *damaged])
+        if not txn.state.sample_count:
+            raise InputError(
+                "source: it has no samples that can be read. `create` makes an empty index."
+            )
+
+
+def _write(
+    txn: Transaction,
+    batch: Sequence[PreparedSample],
+    corpus: TrackedCorpus | None,
+    vanished: Sequence[SampleRow] = (),
+) -> Changes:
+    plan = plan_write(batch, read_existing(txn, batch, corpus, vanished), prune=True)
+    report_twins(txn, plan, batch, refuse=False)
+    apply_plan(txn, plan, batch, corpus)
+    if txn.changed_samples:  # An interrupted run's model is then of another corpus.
+        models.activate(txn, None)
+    return plan.changes

@@ -1,1 +1,0 @@
-"""Corpora, manifests and files become prepared inputs: a few named arrays, which are stored."""

@@ -1,0 +1,1 @@
+"""Calibration: from the scores of held-out strangers to a decision."""

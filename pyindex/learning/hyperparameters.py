@@ -1,0 +1,61 @@
+"""The choices behind a model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from pyindex.errors import InputError
+from pyindex.learning.scoring import SCORINGS
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Choices made by hand. Whatever is left as None is chosen on held-out gallery samples."""
+
+    mirror: bool | None = None
+    """Treat a picture and its mirror image as the same."""
+    colour: bool | None = None
+    keep: float | None = None
+    """Lie-LPP's size d as a share of D. At 1 nothing is reduced."""
+    shrinkage: float | None = None
+    """The discriminant subspace's ridge. At infinity there is no subspace."""
+    dimension: int | None = None
+    scoring: str | None = None
+    """Score an identity by its `mean` or by its `nearest` sample."""
+    height: int | None = None
+    """The kd-tree's height. At 0 the MHT is its root."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            kind, holds, expected = _RULES[field.name]
+            value = getattr(self, field.name)
+            if value is not None and not (isinstance(value, kind) and holds(value)):
+                raise InputError(f"{field.name}={value!r}: expected {expected}.")
+
+
+_RULES: dict[str, tuple[type, Callable[[Any], bool], str]] = {
+    "mirror": (bool, lambda _: True, "True or False"),
+    "colour": (bool, lambda _: True, "True or False"),
+    "keep": (Real, lambda value: 0 < value <= 1, "a share above 0 and up to 1"),
+    "shrinkage": (Real, lambda value: value >= 1e-4, "a number from 0.0001 up"),
+    "dimension": (Integral, lambda value: 2 <= value <= 4096, "a whole number from 2 to 4096"),
+    "scoring": (str, lambda value: value in SCORINGS, " or ".join(SCORINGS)),
+    "height": (Integral, lambda value: 0 <= value <= 8, "a whole number from 0 to 8"),
+}
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """What an embedding is fitted with. The defaults are the priors."""
+
+    features: tuple[str, ...]
+    keep: float = 1.0
+    shrinkage: float = 0.03
+    dimension: int = 256
+    scoring: str = "mean"
+
+    @property
+    def no_projection(self) -> bool:
+        return math.isinf(self.shrinkage)

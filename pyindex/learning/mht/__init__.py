@@ -1,0 +1,1 @@
+"""The Model Hierarchical Tree (MHT): local subspaces for the cells of a kd-tree."""

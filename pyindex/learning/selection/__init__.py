@@ -1,0 +1,1 @@
+"""Model selection: choosing hyperparameters by cross-validation on the gallery."""

@@ -1,0 +1,102 @@
+"""How well a choice of settings names held-out gallery samples."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints
+from pyindex.learning.folds import Fold
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.hyperparameters import Hyperparameters
+from pyindex.learning.model import FoldFitter
+from pyindex.learning.scoring import IdentityScorer, combine
+from pyindex.learning.transforms.embedding import Descriptors, Unreduced, fit_subspace
+from pyindex.learning.transforms.subspaces import to_unit_sphere
+from pyindex.parallel import parallel_map
+
+_SOFTNESS = 0.5  # Of the margins' spread: a margin beyond it is nearly a sure thing.
+
+
+@dataclass(frozen=True)
+class SoftAccuracy:
+    """How surely each held-out sample was named, from 0 to 1: less noisy than right or wrong."""
+
+    values: Floats
+
+    @classmethod
+    def of(cls, margins: Sequence[Floats]) -> "SoftAccuracy":
+        joined = np.concatenate(margins)
+        return cls((1 + np.tanh(joined / (_SOFTNESS * joined.std() + 1e-12))) / 2)
+
+    def __lt__(self, other: "SoftAccuracy") -> bool:
+        return bool(self.values.mean() < other.values.mean())
+
+    def errs_less_than(self, other: "SoftAccuracy") -> bool:
+        """By McNemar's test; or it makes next to no errors, which leaves the margins to judge."""
+        right, theirs = self.values > 0.5, other.values > 0.5
+        wins, losses = int(np.sum(right & ~theirs)), int(np.sum(theirs & ~right))
+        return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
+
+    def beats(self, other: "SoftAccuracy", errors: float = 1, gain: float = -0.002) -> bool:
+        """Whether it leads by that many standard errors, and names that much more of them."""
+        lead = self.values - other.values
+        named = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
+        noise = lead.std() / math.sqrt(len(lead))
+        return bool(lead.mean() > errors * noise + 1e-4 and named > gain)
+
+
+class CrossValidator:
+    """Scores choices on the folds."""
+
+    def __init__(
+        self,
+        described: Mapping[str, Descriptors],
+        labels: Ints,
+        folds: Sequence[Fold],
+        scorings: Sequence[str],
+    ) -> None:
+        self.described, self.labels = described, labels
+        self._folds, self.scorings = folds, scorings
+        self._unreduced = Unreduced(described)
+
+    def without_lie_lpp(
+        self, hyperparameters: Hyperparameters, dimensions: Sequence[int]
+    ) -> dict[Hyperparameters, SoftAccuracy]:
+        points, margins = (
+            self._unreduced.points(hyperparameters.features),
+            dict[Hyperparameters, list[Floats]](),
+        )
+        for fold in self._folds:
+            subspace = fit_subspace(
+                points[fold.kept], self.labels[fold.kept], hyperparameters, fill=False
+            )
+            projected = subspace.project(points) if subspace else points
+            for dimension in dimensions if subspace else dimensions[:1]:
+                vectors = to_unit_sphere(projected[:, :dimension] if subspace else projected)
+                for scoring, found in self._margins(fold, vectors[fold.kept], vectors[fold.held]):
+                    tried = replace(hyperparameters, dimension=dimension, scoring=scoring)
+                    margins.setdefault(tried, []).append(found)
+        return {tried: SoftAccuracy.of(found) for tried, found in margins.items()}
+
+    def with_lie_lpp(self, hyperparameters: Hyperparameters) -> SoftAccuracy:
+        fitter = FoldFitter(
+            [self.described[name] for name in hyperparameters.features],
+            self.labels,
+            hyperparameters,
+        )
+
+        def margins(fold: Fold) -> Floats:
+            return dict(self._margins(fold, *fitter.hold_out(fold)))[hyperparameters.scoring]
+
+        return SoftAccuracy.of(parallel_map(margins, self._folds))
+
+    def _margins(self, fold: Fold, gallery: Floats, probes: Floats) -> Iterator[tuple[str, Floats]]:
+        """By how much each probe's own identity leads the best other, under each scoring."""
+        cosines = IdentityScorer.of(gallery, GroupIndex.of(self.labels[fold.kept])).cosines(probes)
+        own = np.arange(len(probes)), self.labels[fold.held]
+        for scoring in self.scorings:
+            scores = combine(*cosines, scoring).copy()
+            lead, scores[own] = scores[own], -np.inf
+            yield scoring, lead - scores.max(axis=1)

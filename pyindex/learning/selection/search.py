@@ -1,0 +1,143 @@
+"""The choice of features and settings, on held-out gallery samples."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import cache, partial
+
+from pyindex.arrays import Ints, dense_labels
+from pyindex.descriptors.feature import SearchSpace
+from pyindex.learning.folds import sample_folds
+from pyindex.learning.hyperparameters import Hyperparameters, Overrides
+from pyindex.learning.model import FEWEST_IDENTITIES
+from pyindex.learning.scoring import SCORINGS
+from pyindex.learning.selection.cross_validation import CrossValidator, SoftAccuracy
+from pyindex.learning.transforms.embedding import Descriptors
+from pyindex.parallel import parallel_map
+
+_KEEPS = (0.6, 0.8)
+_SHRINKAGES = (0.003, 0.03, 0.3, 3.0)
+_DIMENSIONS = (256, 128, 64, 32, 16, 8)
+_MOST_FEATURES = 3
+_FEWEST_PROBES = 12
+_ENOUGH_PROBES = 350
+
+
+def choose(
+    described: Mapping[str, Descriptors],
+    labels: Ints,
+    groups: Ints,
+    search_space: SearchSpace,
+    given: Overrides,
+) -> Hyperparameters:
+    """Choose what `given` leaves open: the features, then the subspace, then Lie-LPP's size."""
+    hyperparameters = Hyperparameters(
+        search_space.prior, shrinkage=search_space.shrinkage or Hyperparameters.shrinkage
+    )
+    if not any(feature.are_logs for feature in described.values()):
+        # Ready vectors were made to be compared as they are, so that is the method to beat.
+        hyperparameters = replace(hyperparameters, shrinkage=math.inf, scoring="nearest")
+    fixed = {f.name: getattr(given, f.name, None) for f in fields(Hyperparameters)}
+    hyperparameters = replace(
+        hyperparameters, **{name: value for name, value in fixed.items() if value is not None}
+    )
+    labels = dense_labels(labels)
+    folds = sample_folds(labels, groups, enough=max(_ENOUGH_PROBES, len(labels) // 3))
+    if search_space.threshold and labels.max() + 1 < FEWEST_IDENTITIES:
+        return hyperparameters
+    if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
+        return hyperparameters
+    judge = CrossValidator(described, labels, folds, [given.scoring] if given.scoring else SCORINGS)
+    hyperparameters = replace(
+        hyperparameters, features=_choose_features(judge, hyperparameters, search_space)
+    )
+    hyperparameters = _choose_subspace(judge, hyperparameters, given)
+    if search_space.last_resort and not given.shrinkage:
+        hyperparameters = _or_plain_search(judge, hyperparameters, search_space.last_resort)
+    if given.keep is None and any(described[name].are_logs for name in hyperparameters.features):
+        hyperparameters = _choose_keep(judge, hyperparameters)
+    return hyperparameters
+
+
+def _choose_features(
+    judge: CrossValidator, hyperparameters: Hyperparameters, search_space: SearchSpace
+) -> tuple[str, ...]:
+    """Keep the best variant of each preset; then add presets one by one while that helps."""
+    width = min(hyperparameters.dimension, max(32, int(judge.labels.max())))
+
+    @cache
+    def merits(features: tuple[str, ...]) -> SoftAccuracy:
+        tried = replace(hyperparameters, features=features, dimension=width)
+        return max(judge.without_lie_lpp(tried, [width]).values())
+
+    presets: dict[str, list[tuple[str, ...]]] = {}
+    whole, names = (
+        search_space.whole,
+        [name for name in judge.described if name != search_space.last_resort],
+    )
+    for name in names:
+        presets.setdefault(name.partition(":")[0], []).append((name,))
+    if len(names) == len(presets) and (whole or len(presets) == 1):
+        return hyperparameters.features
+    parallel_map(merits, list({hyperparameters.features, *((name,) for name in names)}))
+    rest = sorted((max(variants, key=merits) for variants in presets.values()), key=merits)
+    chosen = rest.pop()
+    while rest and (whole or len(chosen) < _MOST_FEATURES):
+        longer = [chosen + extra for extra in rest]
+        scores = parallel_map(merits, longer)
+        best = max(range(len(rest)), key=scores.__getitem__)
+        if not whole and not scores[best].beats(merits(chosen)):
+            break
+        chosen += rest.pop(best)
+    convincing = merits(chosen).beats(
+        merits(hyperparameters.features), 0 if hyperparameters.no_projection else 2
+    )
+    return chosen if convincing else hyperparameters.features
+
+
+def _choose_subspace(
+    judge: CrossValidator, hyperparameters: Hyperparameters, given: Overrides
+) -> Hyperparameters:
+    shrinkages = [hyperparameters.shrinkage]
+    if not given.shrinkage:
+        shrinkages += [value for value in _SHRINKAGES if value != hyperparameters.shrinkage]
+    if given.dimension and len(shrinkages) * len(judge.scorings) == 1:
+        return hyperparameters
+    dimensions = [given.dimension] if given.dimension else _DIMENSIONS
+    rivals = [replace(hyperparameters, shrinkage=shrinkage) for shrinkage in shrinkages]
+    found = parallel_map(partial(judge.without_lie_lpp, dimensions=dimensions), rivals)
+    tried = {option: merits for each in found for option, merits in each.items()}
+    if hyperparameters.no_projection and not given.shrinkage:
+        tried = {
+            c: m
+            for c, m in tried.items()
+            if c == hyperparameters or m.errs_less_than(tried[hyperparameters])
+        }
+    widest = max((c for c in tried if c.dimension == dimensions[0]), key=tried.__getitem__)
+    if tried[widest].beats(tried[hyperparameters], 2):
+        hyperparameters = widest
+    # A wide space serves strangers and later identities better, which the folds cannot show.
+    best = max(tried, key=tried.__getitem__)
+    return best if tried[best].beats(tried[hyperparameters], 3, gain=0.005) else hyperparameters
+
+
+def _or_plain_search(
+    judge: CrossValidator, hyperparameters: Hyperparameters, feature: str
+) -> Hyperparameters:
+    ours = judge.without_lie_lpp(hyperparameters, [hyperparameters.dimension])[hyperparameters]
+    rival = replace(hyperparameters, features=(feature,), shrinkage=math.inf)
+    tried = judge.without_lie_lpp(rival, [rival.dimension])
+    best = max(tried, key=tried.__getitem__)
+    convincing = tried[best].errs_less_than(ours) and tried[best].beats(ours, 0, gain=0.02)
+    return best if convincing else hyperparameters
+
+
+def _choose_keep(judge: CrossValidator, hyperparameters: Hyperparameters) -> Hyperparameters:
+    """The smallest size that is within noise of the best."""
+    tried = {
+        keep: judge.with_lie_lpp(replace(hyperparameters, keep=keep)) for keep in (*_KEEPS, 1.0)
+    }
+    best = max(tried.values())
+    return replace(
+        hyperparameters, keep=next(keep for keep in tried if not best.beats(tried[keep], 0.5))
+    )

@@ -1,0 +1,1 @@
+"""The transforms from descriptors to unit vectors: Lie-LPP and linear subspaces."""

@@ -1,0 +1,129 @@
+"""Linear subspace models of labelled points: PCA, LDA and LPP."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import Floats, Ints, centre_of, dense_labels, rounded, unit_rows
+from pyindex.kernels import native
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.transforms.graph import neighbour_graph
+from pyindex.learning.transforms.linalg import leading_factor, ridge_solve
+
+_NOVELTY = 0.05  # The weight of variation that the gallery never showed, against the whitened.
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """The columns of `projection` come best first, and are scaled to be the model's metric."""
+
+    centre: Floats
+    projection: Floats
+
+    def project(self, points: Floats) -> Floats:
+        return (points - self.centre) @ self.projection
+
+    def __call__(self, points: Floats) -> Floats:
+        return to_unit_sphere(self.project(points))
+
+
+@dataclass(frozen=True)
+class CompactSubspace:
+    """In 16 bits an entry: a projection is most of a model, and one probe waits for all of it."""
+
+    centre: Floats
+    step: Floats
+    steps: Ints
+
+    @classmethod
+    def of(cls, subspace: Subspace) -> Self:
+        return cls(subspace.centre, *rounded(subspace.projection, np.int16, axis=0))
+
+    def __call__(self, points: Floats) -> Floats:
+        if len(points) != 1:
+            return self._in_floats(points)
+        return to_unit_sphere(native.project(points[0] - self.centre, self.steps) * self.step)
+
+    @cached_property
+    def _in_floats(self) -> Subspace:
+        return Subspace(self.centre, self.steps * self.step)
+
+
+def to_unit_sphere(points: Floats) -> Floats:
+    """Scaled to length 1. The nudge gives a direction to a point at the very centre."""
+    return unit_rows(points + 1e-12)
+
+
+def pca(points: Floats, dimension: int) -> Subspace:
+    """The directions of most variance."""
+    centre = centre_of(points)
+    factor = leading_factor(points - centre, 2 * dimension + 16)
+    return Subspace(centre, _strongest(factor, factor, dimension))
+
+
+def lda(points: Floats, labels: Ints, dimension: int, shrinkage: float) -> Subspace:
+    """The directions in which the identities' means vary most against their samples' scatter.
+
+    That scatter gets a ridge of `shrinkage` times the mean eigenvalue of the total one. C
+    identities give C - 1 directions; the rest are the leading ones within identities.
+    """
+    centre = centre_of(points)
+    residuals = points - centre
+    ridge = _ridge(residuals, shrinkage)
+    codes = dense_labels(labels)
+    group_index = GroupIndex.of(codes)
+    counts = group_index.counts[:, None].astype(points.dtype)
+    means = group_index.sums(residuals) / counts
+    residuals -= means[codes]
+
+    factor = leading_factor(means * np.sqrt(counts), len(means))
+    if (missing := min(dimension + 1, len(points)) - len(means)) > 0:
+        factor = np.hstack([factor, leading_factor(residuals, missing)])
+    return Subspace(centre, _strongest(factor, ridge_solve(residuals, ridge, factor), dimension))
+
+
+def lpp(
+    points: Floats, labels: Ints | None, dimension: int, shrinkage: float, neighbours: int = 5
+) -> Subspace:
+    """The directions that keep neighbours close (He and Niyogi): smallest X'LX against X'DX."""
+    centre = centre_of(points)
+    graph = neighbour_graph(points, labels, neighbours)
+    degrees = graph.degrees(len(points)) if len(graph.weights) else np.ones(len(points))
+    spread = (points - centre) * np.sqrt(degrees, dtype=points.dtype)[:, None]
+    steps = points[graph.first] - points[graph.second]
+    steps *= np.sqrt(graph.weights, dtype=points.dtype)[:, None]
+    factor = leading_factor(spread, len(spread))
+    solved = ridge_solve(steps, _ridge(spread, shrinkage), factor)
+    return Subspace(centre, _strongest(factor, solved, dimension))
+
+
+def widened(subspace: Subspace, points: Floats, dimension: int, shrinkage: float) -> Subspace:
+    """Fill the dimensions that few points leave unused with a random sketch of all the others.
+
+    Without it, whatever is new about a stranger is projected away, and the rest looks familiar.
+    """
+    width, found = subspace.projection.shape
+    if (missing := min(dimension, width) - found) <= 0:
+        return subspace
+    centred = points - subspace.centre
+    ridge = _ridge(centred, shrinkage)
+    directions = np.random.default_rng(0).standard_normal((width, missing), np.float32)
+    sketch = ridge_solve(centred, ridge, directions) * (_NOVELTY * ridge / missing) ** 0.5
+    return Subspace(subspace.centre, np.hstack([subspace.projection, sketch]))
+
+
+def _ridge(centred: Floats, shrinkage: float) -> float:
+    total = float(np.vecdot(centred, centred).sum(dtype=np.float64))
+    return shrinkage * (total or 1) / min(len(centred), len(centred[0]))
+
+
+def _strongest(factor: Floats, solved: Floats, dimension: int) -> Floats:
+    """The leading solutions of FF' v = l B v with V'BV = I, given F and B^-1 F."""
+    values, vectors = np.linalg.eigh((factor.T @ solved).astype(np.float64))
+    kept = np.flatnonzero(values > max(1e-6 * values[-1], 1e-30))[::-1][:dimension]
+    if not len(kept):  # All the points coincide.
+        return np.eye(len(factor), min(dimension, len(factor)), dtype=factor.dtype)
+    projection: Floats = solved @ (vectors[:, kept] / np.sqrt(values[kept])).astype(solved.dtype)
+    return projection

@@ -1,0 +1,1 @@
+"""Model versions: training, refitting, saving and loading."""

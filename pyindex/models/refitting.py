@@ -1,0 +1,200 @@
+"""Replacing the model while others read and write.
+
+A refit takes a lease, writes the next model's rows in short transactions, catches up with the
+samples that came meanwhile, and flips one pointer. A later refit takes the lease over, so one that
+was killed holds nobody up.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from pyindex.arrays import Floats
+from pyindex.configuration import Configuration
+from pyindex.errors import BusyError
+from pyindex.jobs import Job, batched
+from pyindex.models import calibrating, persistence
+from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
+from pyindex.models.version import ModelVersion, describe_stored
+from pyindex.store import models, samples, strangers
+from pyindex.store.transaction import State, Transaction, Transactions
+
+GROWTH = 1.15  # A refit is due when as many samples have changed as would grow it by this factor.
+_LEASE_SECONDS = 60  # Automatic refits leave a lease this young to its holder.
+_DELETED_AT_ONCE = 2000
+
+
+class LeaseLostError(BusyError):
+    pass
+
+
+def is_due(state: State) -> bool:
+    changed = state.changes_since_fit > (1 - 1 / GROWTH) * state.sample_count
+    return state.sample_count > 0 and (changed or state.refit_after is not None)
+
+
+def refits_itself(state: State) -> bool:
+    options = Configuration.from_json(state.options)
+    return options.auto_refit and state.sample_count <= options.kind_spec.quick_refit
+
+
+def refit(store: Transactions, job: Job, changes: dict[str, object] | None = None) -> bool:
+    """Fit a new model under the options with these `changes`, which are saved along with it.
+
+    With `changes` of None the refit is automatic, and happens only if it is due and quick.
+    Returns whether there is a new model.
+    """
+    with store.writing() as txn:
+        state = txn.state
+        taken = state.lease_model_id and abs(time.time() - state.lease_time) < _LEASE_SECONDS
+        if changes is None and (taken or not (is_due(state) and refits_itself(state))):
+            return False
+        options = Configuration.from_json(state.options).updated(changes or {})
+        if not state.sample_count:
+            state.options = options.to_json()
+            return False
+        model_id = _lease(state)
+    try:
+        _Refit(store, options, job, model_id).run(changes or {})
+    except GalleryEmptiedError:
+        raise _overtaken(txn) from None
+    finally:
+        _clear_up(store, model_id, erase=state.refit_after is not None)
+    return True
+
+
+def fit_first(store: Transactions, job: Job) -> None:
+    """A build's model. If this is interrupted, the next call goes on with what it had saved."""
+    with store.writing() as txn:
+        model_id = txn.state.model_id or txn.state.lease_model_id or _lease(txn.state)
+    _Refit(store, Configuration.from_json(txn.state.options), job, model_id).run({})
+    _clear_up(store, model_id)
+
+
+def describe_missing(store: Transactions, version: ModelVersion, job: Job, after: int = 0) -> int:
+    """Describe the samples that have no descriptor under a model; return the last one's id."""
+    with store.reading() as txn:
+        size, total = (
+            Configuration.from_json(txn.state.options).kind_spec.batch,
+            txn.state.sample_count,
+        )
+        done = models.described_count(txn, version.id) if job.progress else 0
+    batches: list[list[int]] = []
+
+    def blobs() -> Iterator[list[bytes]]:
+        nonlocal after
+        while True:
+            with store.reading() as txn:
+                ids = models.undescribed(txn, version.id, after, size)
+                stored = samples.prepared_inputs(txn, ids)
+            if not ids:
+                return
+            after = ids[-1]
+            if stored:
+                batches.append(list(stored))
+                yield list(stored.values())
+
+    for descriptors in job.map(partial(describe_stored, version.features), blobs()):
+        _write(store, version, batches.pop(0), descriptors)
+        done += len(descriptors[0])
+        job.report("indexing", min(done, total), total)
+    return after
+
+
+class _Refit:
+    def __init__(
+        self, store: Transactions, options: Configuration, job: Job, model_id: int
+    ) -> None:
+        self._store, self._options, self._work, self._model_id = store, options, job, model_id
+
+    def run(self, changes: dict[str, object]) -> None:
+        store = self._store
+        with _leased(store, self._model_id, write=False) as txn:
+            start, saved = txn.state, models.exists(txn, self._model_id)
+            source = (
+                persistence.load(txn, self._model_id)
+                if saved
+                else SampleLabels.of(samples.labelling(txn))
+            )
+        version = source if isinstance(source, ModelVersion) else self._fit(source)
+        last = 0
+        while True:
+            last = describe_missing(store, version, self._work, last)
+            with _leased(store, version.id, write=False) as txn:
+                given = strangers.inputs(txn)
+                calibration = calibrating.measure(txn, version, given)
+            with _leased(store, version.id) as txn:
+                if strangers.inputs(txn) == given:
+                    describe_missing(txn, version, Job(), last)
+                    persistence.save_own_calibration(txn, version.id, calibration)
+                    return _go_live(txn, version.id, start, changes)
+
+    def _fit(self, everyone: SampleLabels) -> ModelVersion:
+        """Save a new model, and the descriptors of the samples that it was fitted to."""
+        trainer = Trainer(samples.input_source(self._store), self._options, self._work)
+        version, ids, descriptors = trainer.train(self._model_id, everyone)
+        with _leased(self._store, version.id) as txn:
+            persistence.save(txn, version)
+        for rows in batched(range(len(ids)), self._options.kind_spec.batch):
+            part = slice(rows[0], rows[-1] + 1)
+            values = [whole[part] for whole in descriptors]
+            _write(self._store, version, ids[part].tolist(), values)
+            self._work.report("indexing", part.stop, len(everyone.ids))
+        return version
+
+
+def _go_live(txn: Transaction, model_id: int, start: State, changes: dict[str, object]) -> None:
+    """Put a model in force that was fitted to the samples as they were at `start`."""
+    state = txn.state
+    models.activate(txn, model_id)
+    state.options = Configuration.from_json(state.options).updated(changes).to_json()
+    state.changes_since_fit -= start.changes_since_fit
+    if state.refit_after == start.refit_after:
+        state.refit_after = None
+
+
+def _lease(state: State) -> int:
+    model_id = state.lease_model_id = state.next_model_id
+    state.next_model_id, state.lease_time = model_id + 1, time.time()
+    return model_id
+
+
+@contextmanager
+def _leased(store: Transactions, model_id: int, write: bool = True) -> Iterator[Transaction]:
+    with store.writing() if write else store.reading() as txn:
+        if model_id not in (txn.state.lease_model_id, txn.state.model_id):
+            raise _overtaken(txn)
+        if write and model_id == txn.state.lease_model_id:
+            txn.state.lease_time = time.time()
+        yield txn
+
+
+def _overtaken(txn: Transaction) -> LeaseLostError:
+    return LeaseLostError(
+        f"{txn.name}: another refit or a removal overtook this one, which stopped."
+    )
+
+
+def _write(
+    store: Transactions, version: ModelVersion, ids: list[int], values: Sequence[Floats]
+) -> None:
+    embedded = dict(zip(ids, version.embedded(values), strict=True))
+    with _leased(store, version.id) as txn:
+        alive = sorted(samples.existing(txn, ids))
+        models.insert_descriptors(txn, version.id, {id_: embedded[id_] for id_ in alive})
+
+
+def _clear_up(store: Transactions, model_id: int, erase: bool = False) -> None:
+    """Give up the lease if it is still held, and delete every model that nobody uses.
+
+    With `erase` they held traces of a removed person, and the file must be rewritten.
+    """
+    after: int | None = 0
+    while after is not None:
+        with store.writing() as txn:
+            if txn.state.lease_model_id == model_id:
+                txn.state.lease_model_id = None
+            after = models.drop_unused(txn, after, _DELETED_AT_ONCE)
+            if erase:
+                txn.require_erasure()

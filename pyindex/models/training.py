@@ -1,0 +1,167 @@
+"""Fitting a model to the stored samples, of which it reads a bounded number."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import ArrayDict, Floats, Ints
+from pyindex.configuration import Configuration
+from pyindex.descriptors.feature import Feature
+from pyindex.jobs import Job, batched
+from pyindex.learning.folds import holding_units, subsample
+from pyindex.learning.model import DECOYS, Model
+from pyindex.learning.selection.search import choose
+from pyindex.learning.transforms.embedding import Descriptors
+from pyindex.models.version import ModelVersion, TrainingCounts, describe, describe_stored
+from pyindex.store.codec import decode, row_digest
+from pyindex.store.models import EncodedVectors
+from pyindex.store.samples import InputSource, SampleRow
+
+_NOISE_SEED = 0xDEC0751  # Not one that made-up data are likely to have been drawn from.
+_FEWEST_FITTED = 800
+_MOST_FITTED = 40_000
+_FITTING_BUDGET = 1e11  # Multiply-adds for one scatter matrix.
+_FITTING_NUMBERS = 4e7  # In all the descriptors; a fit holds several copies.
+
+
+@dataclass(frozen=True)
+class SampleLabels:
+    """The samples' ids, their identities', and numbers that mark those to hold out together."""
+
+    ids: Ints
+    labels: Ints
+    groups: Ints
+
+    @classmethod
+    def of(cls, batches: Iterable[Iterable[tuple[int, int, int, str | None]]]) -> Self:
+        """From batches of (id, identity id, content hash, group), in the order of the ids.
+
+        A sample without a group is held out with its exact copies.
+        """
+        blocks = [
+            np.array([(*row[:3], row_digest(row[3]) if row[3] else row[2]) for row in rows])
+            for rows in batches
+        ]
+        ids, labels, contents, groups = np.concatenate(blocks).T
+        return cls(ids, labels, holding_units(labels, groups, contents))
+
+    def __getitem__(self, rows: Ints) -> "SampleLabels":
+        return SampleLabels(self.ids[rows], self.labels[rows], self.groups[rows])
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.ids), len(np.unique(self.labels))
+
+
+class GalleryEmptiedError(Exception):
+    """Another writer removed every sample that was being read."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    inputs: InputSource
+    options: Configuration
+    job: Job
+
+    def train(
+        self, model_id: int, everyone: SampleLabels
+    ) -> tuple[ModelVersion, Ints, list[Floats]]:
+        """The model, with the ids and descriptors of the samples that it was fitted to."""
+        kind, given = self.options.kind_spec, self.options.settings
+        some = everyone[subsample(everyone.labels, kind.choosing, kind.choosing // 8)]
+        examples = self._inputs(some.ids)
+        search_space = kind.search_space(self.options.features, examples, given)
+        some, tried = self.describe(list(search_space.features.values()), some)
+        self.job.report("choosing settings")
+        offered = dict(zip(search_space.features, tried, strict=True))
+        hyperparameters = choose(offered, some.labels, some.groups, search_space, given)
+
+        features = tuple(search_space.features[name] for name in hyperparameters.features)
+        described = [offered[name] for name in hyperparameters.features]
+        del offered, tried
+        if len(some.ids) < len(everyone.ids):
+            limit = _fitting_limit(sum(d.values[0].size for d in described))
+            some = everyone[subsample(everyone.labels, limit, limit // 10)]
+            some, described = self.describe(features, some)
+
+        self.job.report("fitting the model")
+        random = np.random.default_rng(_NOISE_SEED)
+        noise = [kind.reader.noise(examples[i % len(examples)], random) for i in range(DECOYS)]
+        decoys = _tagged(features, describe(features, noise))
+        model = Model.fit(
+            described,
+            decoys,
+            some.labels,
+            some.groups,
+            hyperparameters,
+            given.height,
+            search_space.threshold,
+        )
+        training_counts = TrainingCounts(*everyone.size, *some.size, int(everyone.labels.max()) + 1)
+        return (
+            ModelVersion(model_id, features, model, training_counts),
+            some.ids,
+            [d.values for d in described],
+        )
+
+    def describe(
+        self, features: Sequence[Feature], who: SampleLabels
+    ) -> tuple[SampleLabels, list[Descriptors]]:
+        """Samples that are removed meanwhile drop out."""
+        found: list[int] = []
+
+        def blobs() -> Iterator[list[bytes]]:
+            for stored in self._stored(who.ids):
+                found.extend(stored)
+                yield list(stored.values())
+
+        values, done = list[Floats](), 0
+        for batch in self.job.map(partial(describe_stored, features), blobs()):
+            values = values or [np.empty((len(who.ids), *v.shape[1:]), np.float32) for v in batch]
+            for whole, part in zip(values, batch, strict=True):
+                whole[done : done + len(part)] = part
+            done += len(batch[0])
+            self.job.report("describing", done, len(who.ids))
+        return who[np.searchsorted(who.ids, found)], _tagged(features, [v[:done] for v in values])
+
+    def _inputs(self, ids: Ints) -> list[ArrayDict]:
+        """A hundred or so, spread over the gallery."""
+        spread = ids[:: 1 + len(ids) // 128]
+        return [decode(blob) for stored in self._stored(spread) for blob in stored.values()]
+
+    def _stored(self, ids: Ints) -> Iterator[dict[int, bytes]]:
+        any_left = False
+        for batch in batched(ids.tolist(), self.options.kind_spec.batch):
+            if stored := self.inputs(batch):
+                any_left = True
+                yield dict(sorted(stored.items()))
+        if not any_left:
+            raise GalleryEmptiedError
+
+
+def train_in_memory(
+    model_id: int,
+    rows: Sequence[SampleRow],
+    inputs: Mapping[int, bytes],
+    options: Configuration,
+    job: Job,
+) -> tuple[ModelVersion, dict[int, EncodedVectors]]:
+    """Fit a model to samples that are in no database, and embed them all. Both go by sample id."""
+    everyone = SampleLabels.of([[(r.id, r.identity_id, r.content_hash, r.group) for r in rows]])
+    trainer = Trainer(lambda ids: {id_: inputs[id_] for id_ in ids}, options, job)
+    version, ids, descriptors = trainer.train(model_id, everyone)
+    embedded = dict(zip(ids.tolist(), version.embedded(descriptors), strict=True))
+    rest = {row.id: inputs[row.id] for row in rows if row.id not in embedded}
+    return version, embedded | version.embed_inputs(rest, options.kind_spec.batch, job)
+
+
+def _tagged(features: Sequence[Feature], values: Sequence[Floats]) -> list[Descriptors]:
+    return [Descriptors(v, feature.gives_logs) for feature, v in zip(features, values, strict=True)]
+
+
+def _fitting_limit(width: int) -> int:
+    affordable = max((_FITTING_BUDGET / width) ** 0.5, _FITTING_BUDGET / width**2)
+    return max(_FEWEST_FITTED, int(min(affordable, _FITTING_NUMBERS / width, _MOST_FITTED)))

@@ -1,0 +1,89 @@
+"""A model with the features that it reads: prepared inputs in, vectors out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
+
+import numpy as np
+
+from pyindex.arrays import ArrayDict, ArrayRows, Floats, Ints, rounded
+from pyindex.descriptors.feature import Batch, Feature, InParts
+from pyindex.jobs import Job, batched
+from pyindex.learning.calibration.thresholds import Calibration
+from pyindex.learning.model import Model
+from pyindex.learning.transforms.embedding import FeatureTransform
+from pyindex.store.codec import decode_all, encode_rows
+from pyindex.store.models import EncodedVectors
+
+
+@dataclass(frozen=True)
+class TrainingCounts:
+    """The gallery when the model was fitted."""
+
+    samples: int
+    identities: int
+    fitted_samples: int
+    fitted_identities: int
+    next_identity_id: int
+
+    @property
+    def samples_per_identity(self) -> float:
+        return self.fitted_samples / self.fitted_identities
+
+    def fitted_share(self, labels: Ints) -> Floats:
+        """The chance that the model was fitted to each of these identities."""
+        return np.where(labels < self.next_identity_id, self.fitted_identities / self.identities, 0)
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    id: int
+    features: tuple[Feature, ...]
+    model: Model
+    training_counts: TrainingCounts
+    own_calibration: Calibration | None = None
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.own_calibration or self.model.calibration
+
+    def vectors(self, inputs: Sequence[ArrayDict]) -> Floats:
+        return self.model.embedding(describe(self.features, inputs))
+
+    @cached_property
+    def in_parts(self) -> tuple[InParts, FeatureTransform] | None:
+        """The feature that describes a sample in parts, if there is one, and what reduces them."""
+        pairs = zip(self.features, self.model.embedding.stages, strict=True)
+        return next(((f, stage) for f, stage in pairs if isinstance(f, InParts)), None)
+
+    def embedded(self, descriptors: Sequence[Floats]) -> list[EncodedVectors]:
+        """What is stored for each sample. Plain vectors are not reduced, so not stored twice."""
+        reduced = self.model.embedding.reduce(descriptors)
+        compact: ArrayDict = {}
+        for position, (feature, logs) in enumerate(zip(self.features, reduced, strict=True)):
+            if feature.gives_logs:  # Eight bits an entry, in steps that suit each region.
+                compact[f"step {position}"], compact[f"logs {position}"] = rounded(
+                    logs, np.int8, axis=2
+                )
+        vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
+        blobs = encode_rows(ArrayRows(compact)) if compact else [b""] * len(vectors)
+        return list(map(EncodedVectors, map(np.ndarray.tobytes, vectors), blobs))
+
+    def embed_inputs(
+        self, inputs: Mapping[int, bytes], batch: int, job: Job
+    ) -> dict[int, EncodedVectors]:
+        """What is stored for each of these encoded inputs, under the same numbers."""
+        described = job.map(
+            partial(describe_stored, self.features), batched(inputs.values(), batch)
+        )
+        return dict(zip(inputs, chain.from_iterable(map(self.embedded, described)), strict=True))
+
+
+def describe(features: Sequence[Feature], inputs: Sequence[ArrayDict]) -> list[Floats]:
+    batch = Batch(inputs)
+    return [batch[feature] for feature in features]
+
+
+def describe_stored(features: Sequence[Feature], blobs: Sequence[bytes]) -> list[Floats]:
+    return describe(features, decode_all(blobs))

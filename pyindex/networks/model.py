@@ -1,0 +1,65 @@
+"""A network in memory: what it gives for a picture, and its fingerprint."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pyindex.arrays import ArrayDict, Floats, finite_array
+from pyindex.errors import InputError
+from pyindex.kernels import native
+from pyindex.readers.numeric import prepare_vector
+
+TOKEN_SIZE = 64
+
+
+@dataclass(eq=False)
+class Model:
+    """Models compare and hash by identity, so `run` need do neither."""
+
+    name: str
+    run: Callable[[Image.Image], Any]
+    _fingerprint: tuple[float, ...] = ()
+
+    def outputs(self, picture: Image.Image) -> ArrayDict:
+        output = self.run(picture)
+        is_pair = isinstance(output, tuple) and len(output) == 2
+        vector, tokens = output if is_pair else (output, None)
+        try:
+            prepared = prepare_vector(vector)
+            return prepared if tokens is None else prepared | {"tokens": _token_log(tokens)}
+        except InputError as error:
+            raise InputError(f"the output of {self.name}: {error}") from None
+
+    def fingerprint(self) -> tuple[float, ...]:
+        """Its answer to a test picture, in a few numbers. It is asked once."""
+        if not self._fingerprint:
+            ramp = np.linspace(0, 12, 150)
+            waves = [np.sin(ramp[:, None] * k + ramp**2 / 9) for k in (0.5, 1, 2)]
+            picture = Image.fromarray((127 + 120 * np.dstack(waves)).astype(np.uint8))
+            vector = self.outputs(picture)["vector"].astype(np.float64)
+            self._fingerprint = tuple((vector @ _mixing(len(vector), 16)).tolist())
+        return self._fingerprint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process may have other code under the function's name, so it asks again.
+        return Model, (self.name, self.run)
+
+
+@cache
+def _mixing(inputs: int, outputs: int) -> Floats:
+    """Fixed orthonormal columns. NumPy promises that this generator's stream never changes."""
+    return np.linalg.qr(np.random.RandomState(0).normal(size=(inputs, min(inputs, outputs))))[0]
+
+
+def _token_log(values: Any) -> Floats:
+    """The packed log of the patch tokens' covariance, in a fixed subspace that keeps it small."""
+    tokens = finite_array(values, "the tokens").astype(np.float64)
+    if tokens.ndim != 2 or not tokens.size:
+        raise InputError(f"expected tokens of shape (patches, width), not {tokens.shape}.")
+    tokens = tokens @ _mixing(tokens.shape[1], TOKEN_SIZE)
+    ridge = 0.01 * (float(np.square(tokens).mean()) or 1)
+    return native.window_logs(tokens, len(tokens), 1, ridge, 1)[0, :]

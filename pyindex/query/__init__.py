@@ -1,0 +1,1 @@
+"""The query path: read, embed, retrieve, re-rank and decide."""

@@ -1,0 +1,106 @@
+"""A folder, a list of images or a video file as one sample: a bounded number of its frames."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pyindex.arrays import ArrayDict, Bytes, Random
+from pyindex.errors import InputError
+from pyindex.readers import videos
+from pyindex.readers.decoding import is_image
+from pyindex.readers.images import noise_picture, prepare_image
+from pyindex.readers.reader import ErrorContext, Reader
+from pyindex.readers.samples import Cropped, uncropped
+
+FRAMES_KEPT = 48
+
+
+def prepare_set(item: Any) -> ArrayDict:
+    """The frames' planes stacked: luma (F, H, W), and chroma (2F, h, w) or none."""
+    source, box = uncropped(item)
+    numbers = count()
+
+    def prepare(frame: Any) -> ArrayDict:
+        with ErrorContext(frame, f"frame {next(numbers)}"):
+            return prepare_image(frame if box is None else Cropped(frame, box))
+
+    if _is_video(source):
+        pictures = videos.read_frames(Path(source), FRAMES_KEPT, prepare)
+    else:
+        pictures = [prepare(frame) for frame in _frames(source)]
+    if not pictures:
+        raise InputError("it holds no frames.")
+    return _stacked(pictures)
+
+
+def pictures_of(frames: ArrayDict) -> list[ArrayDict]:
+    luma, chroma = frames["luma"], frames["chroma"]
+    return [
+        {"luma": luma[i : i + 1], "chroma": chroma[2 * i : 2 * i + 2]} for i in range(len(luma))
+    ]
+
+
+def is_set(path: Path) -> bool:
+    if path.is_dir():
+        return any(file.is_file() and is_image(file) for file in path.glob("[!.]*"))
+    return path.suffix.lower() in videos.SUFFIXES or is_image(path)
+
+
+def noise_set(like: ArrayDict, random: Random) -> ArrayDict:
+    return _stacked([noise_picture(like, random) for _ in range(3)])
+
+
+IMAGE_SETS = Reader("image-set", prepare_set, is_set, noise_set, takes_folders=True)
+
+
+def _is_video(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike) or (path := Path(source)).is_dir():
+        return False
+    return path.suffix.lower() == ".gif" or not is_image(path)
+
+
+def _frames(source: Any) -> Sequence[Any]:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if path.is_dir():
+            files = [file for file in path.iterdir() if file.name[0] != "." and file.is_file()]
+            return videos.spread(sorted(filter(is_image, files), key=_natural_order), FRAMES_KEPT)
+        return [path]
+    if isinstance(source, bytes | Image.Image):
+        return [source]
+    if isinstance(source, np.ndarray) and (source.ndim < 3 or source.shape[2:] in ((3,), (4,))):
+        return [source]
+    if not hasattr(source, "__iter__"):
+        raise InputError(
+            f"expected a folder, a video or a list of images, not {type(source).__name__}."
+        )
+    return videos.spread(list(source), FRAMES_KEPT)
+
+
+def _natural_order(path: Path) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path.name))]
+
+
+def _stacked(pictures: Sequence[ArrayDict]) -> ArrayDict:
+    def planes(name: str, each: int) -> Bytes:
+        height, width = np.max([picture[name].shape[1:] for picture in pictures], axis=0).tolist()
+        stack = np.full((len(pictures), each, height, width), 128, np.uint8)
+        for frame, picture in zip(stack, pictures, strict=True):
+            for out, plane in zip(frame, picture[name], strict=False):
+                out[:] = plane if plane.shape == out.shape else _resized(plane, width, height)
+        return stack.reshape(-1, height, width)
+
+    return {
+        "luma": planes("luma", 1),
+        "chroma": planes("chroma", max(len(p["chroma"]) for p in pictures)),
+    }
+
+
+def _resized(plane: Bytes, width: int, height: int) -> Image.Image:
+    return Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)

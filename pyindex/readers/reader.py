@@ -1,0 +1,135 @@
+"""What the rest of the package needs to know about one kind of input."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyindex.arrays import ArrayDict, Random
+from pyindex.errors import InputError
+from pyindex.readers.samples import Prepared, path_of
+
+
+class Layout(NamedTuple):
+    """What all the samples of one index must have in common."""
+
+    size: int
+    unit: str
+    names: tuple[str, ...] = ()
+
+    def joined(self, other: "Layout") -> "Layout":
+        """This layout, with the other's names if it has none. Raises if the two disagree."""
+        if other.size != self.size:
+            raise InputError(
+                f"it has {other.size} {self.unit}, and the index's samples have {self.size}."
+            )
+        for position, (ours, theirs) in enumerate(zip(self.names, other.names, strict=False), 1):
+            if ours.casefold() != theirs.casefold():
+                raise InputError(
+                    f"its channel {position} is {theirs!r}, and the index's is {ours!r}."
+                )
+        return self if self.names else other
+
+
+def same_network(stored: Sequence[float], found: Sequence[float]) -> bool:
+    """Whether two fingerprints agree to 1%, which allows for other hardware and libraries."""
+    return len(stored) == len(found) and math.dist(stored, found) <= 0.01 * math.hypot(*stored)
+
+
+def _no_layout(_prepared: ArrayDict) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """It is sent to other processes, so none of its functions is a lambda."""
+
+    kind: str
+    convert: Callable[[Any], ArrayDict]
+    """Turns an item into its prepared input, or raises an InputError that gives the cause."""
+    claims: Callable[[Path], bool]
+    """Whether a file or folder found in a corpus is meant as a sample, damaged or not."""
+    noise: Callable[[ArrayDict, Random], ArrayDict]
+    """A prepared input of pure noise, in the shape of a real one."""
+    layout: Callable[[ArrayDict], Layout | None] = _no_layout
+    convert_rows: Callable[[NDArray[Any]], Sequence[ArrayDict]] | None = None
+    """Converts an array with an item per row, all at once. Its first has been accepted."""
+    takes_folders: bool = False
+    fingerprint: tuple[float, ...] = ()
+    """That of the network which `convert` runs, if it runs one."""
+
+    def as_item(self, prepared: ArrayDict) -> Prepared:
+        """An input that this reader prepared, marked so that only a reader like it accepts it."""
+        return Prepared(prepared, self.kind, self.fingerprint)
+
+    def prepare(self, item: Any, name: str, layout: Layout | None) -> ArrayDict:
+        """Errors start with the item's path, or with `name` if it has none."""
+        with ErrorContext(item, name):
+            prepared = self._accepted(item) if isinstance(item, Prepared) else self.convert(item)
+            if layout and (found := self.layout(prepared)):
+                layout.joined(found)
+            return prepared
+
+    def prepare_rows(
+        self, items: Sequence[Any], layout: Layout | None
+    ) -> Sequence[ArrayDict] | None:
+        """None if the items must go one by one, as they must for an error to name one."""
+        if self.convert_rows and len(items) and (isinstance(items, np.ndarray) or _alike(items)):
+            with suppress(InputError):
+                self.prepare(items[0], "", layout)
+                return self.convert_rows(np.asarray(items))
+        return None
+
+    def prepare_all(
+        self, items: Sequence[Any], what: str, first: int, layout: Layout | None
+    ) -> Sequence[ArrayDict]:
+        return self.prepare_rows(items, layout) or [
+            self.prepare(item, f"{what} {number}", layout)
+            for number, item in enumerate(items, first)
+        ]
+
+    def _accepted(self, item: Prepared) -> ArrayDict:
+        if item.kind != self.kind:
+            raise InputError(
+                f"it comes from an index of kind {item.kind}, and this one's is {self.kind}."
+                " Give the original item."
+            )
+        if not same_network(self.fingerprint, item.fingerprint):
+            raise InputError(
+                "it comes from an index that does not use the same network as this one."
+                " Give the original image."
+            )
+        return item.arrays
+
+
+class ErrorContext:
+    """A block whose errors are made to start with an item's path, or else with `name`."""
+
+    def __init__(self, item: Any, name: str) -> None:
+        self._item, self._name = item, name
+
+    def __enter__(self) -> None:
+        if "\0" in (path := path_of(self._item) or ""):
+            raise InputError(f"{path!r}: a path cannot hold NUL.")
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InputError):
+            raise InputError(f"{path_of(self._item) or self._name}: {error}") from None
+        if isinstance(error, OSError):
+            culprit = error.filename or path_of(self._item) or self._name
+            raise InputError(f"{culprit}: cannot be read ({error.strerror or error}).") from None
+
+
+def _alike(items: Sequence[Any]) -> bool:
+    """Whether they are several arrays of one shape and type."""
+    are_arrays = len(items) > 1 and all(isinstance(item, np.ndarray) for item in items)
+    return are_arrays and len({(item.shape, item.dtype) for item in items}) == 1
+
+
+def has_suffix(suffixes: Collection[str], path: Path) -> bool:
+    return path.suffix.lower() in suffixes

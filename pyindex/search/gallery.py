@@ -1,0 +1,217 @@
+"""The gallery in memory at one revision. A change makes a new one; queries keep the old."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import ArrayDict, Bools, Floats, Ints
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.scoring import IdentityScorer
+from pyindex.models.version import ModelVersion
+from pyindex.search.nearest.table import RETIRED, VectorTable, with_room
+from pyindex.search.prototypes import Prototypes
+from pyindex.search.string_pool import StringPool
+from pyindex.store import identities, models
+from pyindex.store.codec import damaged
+from pyindex.store.transaction import Operation, Transaction
+
+_TRIAL_PROBES = 2000
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Labels are the identities' ids. Sample rows are in the order of their ids."""
+
+    version: ModelVersion
+    samples: VectorTable
+    sample_ids: Ints
+    keys: StringPool
+    names: StringPool
+    scorer: IdentityScorer
+    prototypes: Prototypes | None = None
+    """Without them, candidates come from the samples."""
+
+    @classmethod
+    def load(cls, txn: Transaction, version: ModelVersion) -> Self:
+        vectors = np.empty((with_room(txn.state.sample_count), version.model.width), np.float32)
+        ids, labels, keys = list[int](), list[int](), list[str]()
+        for found, owners, found_keys, joined in models.vectors(txn, version.id, None):
+            if len(ids) + len(found) > len(vectors):
+                raise damaged(f"{txn.name}: the count of samples")
+            vectors[len(ids) : len(ids) + len(found)] = _rows(joined, len(found))
+            ids += found
+            labels += owners
+            keys += found_keys
+        return cls.of(version, vectors, ids, labels, keys, identities.names_of(txn))
+
+    @classmethod
+    def of(
+        cls,
+        version: ModelVersion,
+        vectors: Floats,
+        ids: Sequence[int],
+        labels: Sequence[int],
+        keys: Sequence[str],
+        names: Mapping[int, str],
+    ) -> Self:
+        """From a column for each sample's field. `vectors` may have spare rows at its end."""
+        samples = VectorTable(vectors, np.array(labels, np.int64))
+        by_label = StringPool.of([names.get(id_, "") for id_ in range(max(names, default=0) + 1)])
+        scorer = IdentityScorer.of(samples.vectors, GroupIndex.of(samples.labels))
+        return cls(version, samples, np.array(ids), StringPool.of(keys), by_label, scorer)
+
+    def updated(self, txn: Transaction, changes: dict[Operation, set[int]]) -> Self:
+        names = identities.names_of(txn, changes.get(Operation.NAME, ()))
+        gallery = replace(self, names=self.names.updated(names))
+        touched = changes.get(Operation.SAMPLE, set()) | changes.get(Operation.REMOVAL, set())
+        return gallery._with_samples(txn, touched) if touched else gallery
+
+    def restricted(self, allowed: Bools) -> Self:
+        """As if the other sample rows had never been enrolled."""
+        samples = self.samples.filtered(np.where(allowed, self.samples.labels, RETIRED))
+        group_index, before = GroupIndex.of(samples.labels), self.scorer.group_index
+        thinned = np.flatnonzero(group_index.counts != before.counts[: len(group_index.counts)])
+        scorer = self.scorer.updated(samples.vectors, group_index, thinned)
+        prototypes = self.prototypes and self.prototypes.restricted(
+            samples.vectors, group_index, before
+        )
+        return replace(self, samples=samples, scorer=scorer, prototypes=prototypes)
+
+    @property
+    def scoring(self) -> str:
+        return self.version.model.hyperparameters.scoring
+
+    @property
+    def by_looks(self) -> bool:
+        """Whether the nearest look orders the identities, though the nearest sample scores them."""
+        return self.scoring == "nearest" and self.prototypes is not None
+
+    @property
+    def identities(self) -> Ints:
+        return self.scorer.group_index.present
+
+    @property
+    def searched(self) -> VectorTable:
+        """The table that candidates come from."""
+        return self.prototypes.table if self.prototypes else self.samples
+
+    @property
+    def is_worn(self) -> bool:
+        """Most rows are retired, or very many were added since it was loaded."""
+        searched = self.searched
+        return any(len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, searched)) or len(
+            self.keys.later
+        ) > max(5000, len(self.keys.edges) // 4)
+
+    def indexed(self, may_use_looks: bool) -> Self:
+        """With the prototypes and the approximate index that its scoring and its size call for."""
+        samples, group_index, prototypes = self.samples, self.scorer.group_index, None
+        if self.scoring == "mean":
+            prototypes = Prototypes.of(samples.vectors, group_index)
+        elif samples.is_large and may_use_looks:
+            prototypes = Prototypes.looks(samples, group_index)
+        gallery = replace(self, prototypes=prototypes)
+        if not gallery.searched.is_large:
+            return gallery
+        rows = samples.some(_TRIAL_PROBES)
+        trial = gallery._with(samples.without(rows)).searched
+        return gallery._searching(gallery.searched.indexed(trial, samples.vectors[rows]))
+
+    def tuning(self) -> ArrayDict:
+        """What `indexed` chose. It is stored with the model, so that all processes answer alike."""
+        looks = {"closeness": np.array([self.prototypes.closeness])} if self.prototypes else {}
+        return looks | self.searched.tuning()
+
+    def indexed_like(self, tuning: ArrayDict) -> Self:
+        gallery = self
+        if "closeness" in tuning:
+            vectors, group_index = self.samples.vectors, self.scorer.group_index
+            prototypes = Prototypes.of(vectors, group_index, tuning["closeness"].item())
+            gallery = replace(self, prototypes=prototypes)
+        return gallery._searching(gallery.searched.indexed_like(tuning))
+
+    def _searching(self, table: VectorTable) -> Self:
+        if self.prototypes:
+            return replace(self, prototypes=replace(self.prototypes, table=table))
+        return replace(self, samples=table)
+
+    def threshold(self, rate: float, pool: int = 1) -> float:
+        if (rate, pool) not in self._thresholds:
+            threshold = self.version.calibration.threshold(rate, *self._eligible(), pool)
+            self._thresholds[rate, pool] = threshold
+        return self._thresholds[rate, pool]
+
+    @cached_property
+    def _thresholds(self) -> dict[tuple[float, int], float]:
+        return {}
+
+    def _eligible(self) -> tuple[float, float]:
+        """How many identities a stranger could match: ones the model was fitted to, and others.
+
+        Identities with more samples than they had at the fit give a stranger more chances.
+        """
+        training_counts, labels = self.version.training_counts, self.identities
+        growth = max(
+            1, len(self.samples.live) / max(1, len(labels)) / training_counts.samples_per_identity
+        )
+        version = float(training_counts.fitted_share(labels).sum())
+        return growth * version, growth * (len(labels) - version)
+
+    def _with_samples(self, txn: Transaction, touched: Collection[int]) -> Self:
+        """Retire every touched row, then bring back or append those that the database has."""
+        sample_ids, keys = self.sample_ids, self.keys
+        samples = self.samples.without(np.flatnonzero(np.isin(sample_ids, list(touched))))
+        labels = samples.labels
+        for found, new_labels, new_keys, vectors in models.vectors(txn, self.version.id, touched):
+            ids, known = np.array(found), int(np.searchsorted(found, sample_ids[-1], "right"))
+            labels[np.searchsorted(sample_ids, ids[:known])] = new_labels[:known]
+            rows = np.searchsorted(sample_ids, ids[:known]).tolist()
+            rows += range(len(sample_ids), len(sample_ids) + len(ids) - known)
+            keys = keys.updated(dict(zip(rows, new_keys, strict=True)))
+            appended = _rows(vectors, len(ids))[known:], np.array(new_labels[known:], np.int64)
+            samples, sample_ids = samples.appended(*appended), np.append(sample_ids, ids[known:])
+        return replace(self._with(samples), sample_ids=sample_ids, keys=keys)
+
+    def _with(self, samples: VectorTable) -> Self:
+        """With a later version of the samples' table."""
+        before = np.full(len(samples.labels), RETIRED)
+        before[: len(self.samples.labels)] = self.samples.labels
+        moved = before != samples.labels
+        changed = np.setdiff1d(np.append(before[moved], samples.labels[moved]), RETIRED)
+        change = samples.vectors, GroupIndex.of(samples.labels), changed
+        return replace(
+            self,
+            samples=samples,
+            scorer=self.scorer.updated(*change),
+            prototypes=self.prototypes and self.prototypes.updated(*change),
+        )
+
+    def to_arrays(self) -> dict[str, ArrayDict]:
+        """Of a gallery as it was loaded, with nothing retired or set since."""
+        return {
+            "samples": self.samples.to_arrays() | {"ids": self.sample_ids},
+            "keys": self.keys.to_arrays(),
+            "names": self.names.to_arrays(),
+            "enrolled": self.scorer.to_arrays(),
+            **({"prototypes": self.prototypes.to_arrays()} if self.prototypes else {}),
+        }
+
+    @classmethod
+    def from_arrays(cls, version: ModelVersion, parts: dict[str, ArrayDict]) -> Self:
+        samples = VectorTable.from_arrays(parts["samples"])
+        return cls(
+            version,
+            samples,
+            parts["samples"]["ids"],
+            StringPool.from_arrays(parts["keys"]),
+            StringPool.from_arrays(parts["names"]),
+            IdentityScorer.from_arrays(samples.vectors, parts["enrolled"]),
+            Prototypes.from_arrays(parts["prototypes"]) if "prototypes" in parts else None,
+        )
+
+
+def _rows(joined: bytes, count: int) -> Floats:
+    return np.frombuffer(joined, "<f4").reshape(count, -1)

@@ -1,0 +1,189 @@
+"""Keeps the gallery in memory in step with the database, which any process may change."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from pyindex.arrays import ArrayDict
+from pyindex.configuration import Configuration
+from pyindex.errors import StorageError
+from pyindex.models import persistence
+from pyindex.models.version import ModelVersion
+from pyindex.search import cache
+from pyindex.search.gallery import Gallery
+from pyindex.search.nearest.table import is_large, with_room
+from pyindex.store import models
+from pyindex.store.codec import encode
+from pyindex.store.database import Database
+from pyindex.store.location import Location
+from pyindex.store.transaction import CommitId, Operation, State, Transaction
+
+_SUFFIX = ".cache"
+_RETUNING_GROWTH = 1.5  # Less keeps the search nearer its best, and reloads galleries more often.
+SMALLEST_CACHED = 5000  # Fewer samples come from SQL as fast as from a file.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    commit_id: CommitId
+    options: Configuration
+    gallery: Gallery | None
+    """None while the index is empty."""
+
+
+class SnapshotLoader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cache = database.location.companion(_SUFFIX)
+        self._snapshot: Snapshot | None = None
+        self._model: tuple[tuple[int, ...], ModelVersion] | None = None
+        self._locks: dict[int, threading.Lock] = {}
+
+    def current(self) -> Snapshot:
+        """A snapshot with every commit that returned before this call."""
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.commit_id.token != self._database.token():
+            with self.reading() as (_, snapshot):
+                pass
+        return snapshot
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[Transaction, Snapshot]]:
+        """A transaction, and the snapshot of the same revision."""
+        with ExitStack() as stack:
+            with self._lock():
+                txn = stack.enter_context(self._database.reading())
+                if self._snapshot is None or self._snapshot.commit_id != txn.state.commit_id:
+                    options = Configuration.from_json(txn.state.options)
+                    self._snapshot = Snapshot(txn.state.commit_id, options, self._gallery_at(txn))
+                snapshot = self._snapshot
+            yield txn, snapshot
+
+    def model(self, txn: Transaction) -> ModelVersion | None:
+        """The model in force, without the gallery, which writers have no need of."""
+        if txn.state.model_id is None:
+            return None
+        known, fingerprint = self._model, models.fingerprint(txn, txn.state.model_id)
+        if known is None or known[0] != fingerprint:
+            known = self._model = fingerprint, persistence.load(txn, txn.state.model_id)
+        return known[1]
+
+    def forget(self) -> None:
+        self._snapshot = self._model = None
+
+    def tune_if_due(self, state: State) -> None:
+        """Tune the search of a gallery that has become large or much larger, and store the result.
+
+        Writers call this after they commit, so that readers never have to write.
+        """
+        if state.sample_count <= _RETUNING_GROWTH * state.tuned_for:
+            return
+        known = self._model
+        if known and known[1].id == state.model_id and not _is_large(state, known[1]):
+            return
+        with self._database.reading() as txn:
+            state, version = txn.state, self.model(txn)
+            if version is None or not _is_large(state, version):
+                return
+            gallery = self._loaded(txn, version, tuning=None)
+        with self._database.writing() as txn:
+            if txn.state.model_id == version.id and txn.state.tuned_for == state.tuned_for:
+                persistence.save_tuning(txn, version.id, gallery.tuning())
+                txn.state.tuned_for = state.sample_count
+                txn.log(Operation.TUNING)
+        with self._lock():
+            self._snapshot = Snapshot(
+                state.commit_id, Configuration.from_json(state.options), gallery
+            )
+
+    def _lock(self) -> threading.Lock:
+        """A lock for each process, since a fork may copy one while another thread holds it."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+    def _gallery_at(self, txn: Transaction) -> Gallery | None:
+        version, old, gallery = self.model(txn), self._snapshot, None
+        if version is None:
+            self._discard_if_possible()
+            return None
+        if old and old.gallery:
+            gallery = self._advance(txn, old.gallery, old.commit_id)
+        return (
+            gallery
+            or self._from_cache(txn, version)
+            or self._loaded(txn, version, persistence.load_tuning(txn, version.id))
+        )
+
+    def _loaded(self, txn: Transaction, version: ModelVersion, tuning: ArrayDict | None) -> Gallery:
+        """Read the gallery from the database, tune its search unless told how, and cache it."""
+        self._discard_if_possible()
+        gallery = _read_gallery(txn, version, tuning)
+        if len(gallery.sample_ids) >= SMALLEST_CACHED and self._save(gallery, txn.state.commit_id):
+            del gallery  # Go on from the file's pages, which processes share.
+            return self._from_cache(txn, version) or _read_gallery(txn, version, tuning)
+        return gallery
+
+    def _advance(self, txn: Transaction, gallery: Gallery, since: CommitId) -> Gallery | None:
+        """None where loading afresh is needed, or is due because so much has changed."""
+        changes = txn.changes_since(since)
+        if changes is None or not _follows(changes) or gallery.is_worn:
+            return None
+        if Operation.TUNING in changes and not _tuned_as_stored(txn, gallery):
+            return None
+        if Operation.REMOVAL in changes:  # The remover may have been on another machine.
+            self._discard_if_possible()
+        return gallery.updated(txn, changes)
+
+    def _from_cache(self, txn: Transaction, version: ModelVersion) -> Gallery | None:
+        loaded = cache.load(self._cache)
+        if loaded is None:
+            return None
+        return self._advance(txn, Gallery.from_arrays(version, loaded[1]), CommitId(*loaded[0]))
+
+    def _save(self, gallery: Gallery, commit_id: CommitId) -> bool:
+        saved = cache.save(self._cache, commit_id, gallery.to_arrays(), _capacity)
+        with self._database.reading() as txn:
+            changes = txn.changes_since(commit_id)
+        if changes is None or not _follows(changes) or Operation.REMOVAL in changes:
+            self._discard_if_possible()  # Someone was removed while it was being written.
+            return False
+        return saved
+
+    def _discard_if_possible(self) -> None:
+        with suppress(StorageError):  # A reader may have no right to.
+            discard_cache(self._database.location)
+
+
+def discard_cache(location: Location) -> None:
+    try:
+        for path in location.companions(_SUFFIX):
+            cache.discard(path)
+    except OSError as error:
+        raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
+
+
+def _read_gallery(txn: Transaction, version: ModelVersion, tuning: ArrayDict | None) -> Gallery:
+    gallery = Gallery.load(txn, version)
+    if tuning is not None:
+        return gallery.indexed_like(tuning)
+    by_hand = Configuration.from_json(txn.state.options).settings.scoring
+    return gallery.indexed(may_use_looks=not by_hand)
+
+
+def _is_large(state: State, version: ModelVersion) -> bool:
+    return is_large(state.sample_count, version.model.width)
+
+
+def _tuned_as_stored(txn: Transaction, gallery: Gallery) -> bool:
+    stored = persistence.load_tuning(txn, gallery.version.id)
+    return stored is not None and encode(stored) == encode(gallery.tuning())
+
+
+def _capacity(array: str, rows: int) -> int:
+    return with_room(rows) if array == "vectors" else rows
+
+
+def _follows(changes: dict[Operation, set[int]] | None) -> bool:
+    """Whether these changes can be applied one by one."""
+    return changes is not None and Operation.EVERYTHING not in changes

@@ -1,0 +1,1 @@
+"""Sources turn a folder or a manifest into a list of samples."""

@@ -1,0 +1,26 @@
+"""A hash of what a file holds, which tells a sync what has changed."""
+
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64
+
+from pyindex.readers.motion.amc import find_skeleton
+from pyindex.readers.samples import uncropped
+
+_BLOCK = 1 << 16
+
+
+def content_hash(item: Any) -> int:
+    """63 bits of the crop box and the file: a folder's files, or a motion with its skeleton."""
+    source, box = uncropped(item)
+    running, path = xxh3_64(b"" if box is None else str(list(box)).encode()), Path(source)
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    if path.suffix.lower() == ".amc" and path.exists():
+        files.append(find_skeleton(path))
+    for file in files:
+        if file is path or file.is_file():
+            with file.open("rb", buffering=0) as stream:
+                while block := stream.read(_BLOCK):
+                    running.update(block)
+    return running.intdigest() >> 1

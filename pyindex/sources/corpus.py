@@ -1,0 +1,109 @@
+"""A folder or a manifest, listed as samples."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyindex.errors import InputError
+from pyindex.readers.reader import ErrorContext, Reader
+from pyindex.readers.samples import Sample
+from pyindex.sources.manifest import read_manifest
+
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # They hold resource forks and thumbnails.
+
+
+@dataclass(frozen=True)
+class Corpus:
+    location: str
+    samples: list[Sample] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    """Files that are not samples of this kind, such as a README."""
+    problems: dict[str, str] = field(default_factory=dict)
+    """Why some paths that may hold samples could not be listed, by their would-be keys."""
+
+
+def list_corpus(source: str | os.PathLike[str], reader: Reader, pattern: str | None) -> Corpus:
+    """List a manifest, or a folder with a subfolder per identity or with names to match."""
+    root = Path(source)
+    with ErrorContext(root, "source"):
+        corpus = Corpus(str(root.resolve()))
+        if root.is_dir():
+            _list_folder(root, reader, _compiled(pattern), corpus)
+        elif root.is_file() and root.suffix.lower() not in (".csv", ".tsv") and reader.claims(root):
+            raise InputError("it is one sample, not a folder or a manifest. Give its identity.")
+        else:
+            corpus.samples.extend(read_manifest(root))
+        if not corpus.samples and not corpus.problems:
+            raise InputError("it holds no samples. Is it the right place, and is it mounted?")
+    return corpus
+
+
+def _compiled(pattern: str | None) -> re.Pattern[str] | None:
+    try:
+        expression = None if pattern is None else re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"the pattern {pattern!r} is no regular expression ({error}).") from None
+    if expression and not expression.groups:
+        raise InputError(f"the pattern {pattern!r} needs a (group) around the identity.")
+    return expression
+
+
+def _list_folder(
+    root: Path, reader: Reader, pattern: re.Pattern[str] | None, corpus: Corpus
+) -> None:
+    def is_sample(folder: Path, depth: int) -> bool:
+        return reader.takes_folders and depth > (pattern is None) and reader.claims(folder)
+
+    for path, parts in _walk(root, (), frozenset(), corpus, is_sample):
+        try:
+            with ErrorContext(path, "file"):
+                if reader.claims(path):
+                    identity, group = _matched(parts, pattern) if pattern else _by_folder(parts)
+                    corpus.samples.append(Sample(path, identity, "/".join(parts), group=group))
+                else:
+                    corpus.ignored.append(str(path))
+        except InputError as error:
+            corpus.problems["/".join(parts)] = str(error)
+
+
+def _walk(
+    folder: Path,
+    parts: tuple[str, ...],
+    above: frozenset[Path],
+    corpus: Corpus,
+    is_sample: Callable[[Path, int], bool],
+) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Every visible file, and folder that `is_sample`, in order and through symbolic links."""
+    real = folder.resolve()
+    if real in above:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path, below = folder / entry.name, (*parts, entry.name)
+        if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+            corpus.ignored.append(str(path))
+        elif entry.is_symlink() and not path.exists():
+            corpus.problems["/".join(below)] = f"{path}: the link leads nowhere."
+        elif entry.is_file() or (entry.is_dir() and is_sample(path, len(below))):
+            yield path, below
+        elif entry.is_dir():
+            yield from _walk(path, below, above | {real}, corpus, is_sample)
+        else:
+            corpus.ignored.append(str(path))
+
+
+def _by_folder(parts: tuple[str, ...]) -> tuple[str, str | None]:
+    if len(parts) == 1:
+        raise InputError(
+            "it is in no identity's folder. Move it into one, or give a pattern for the file names."
+        )
+    return parts[0], "/".join(parts[1:-1]) or None
+
+
+def _matched(parts: tuple[str, ...], pattern: re.Pattern[str]) -> tuple[str, str | None]:
+    match = pattern.search(parts[-1])
+    identity = match and match["identity" if "identity" in pattern.groupindex else 1]
+    if not match or not identity:
+        raise InputError(f"its name does not match the pattern {pattern.pattern!r}.")
+    return identity, match.groupdict().get("group")
