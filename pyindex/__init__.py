@@ -3,6 +3,7 @@
 import logging
 
 from pyindex import grassmann, spd
+from pyindex.configuration import BuildOptions, QueryOptions, RefitOptions
 from pyindex.errors import (
     BusyError,
     ConflictError,
@@ -36,6 +37,7 @@ logging.getLogger("pyindex").addFilter(escape_record)
 __all__ = [
     "Alias",
     "Answer",
+    "BuildOptions",
     "BusyError",
     "Changes",
     "CheckReport",
@@ -51,7 +53,9 @@ __all__ = [
     "NotFoundError",
     "Progress",
     "PyIndexError",
+    "QueryOptions",
     "Ranking",
+    "RefitOptions",
     "Sample",
     "Samples",
     "StorageError",

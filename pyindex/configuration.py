@@ -1,10 +1,11 @@
-"""What an index was asked to be. It is stored with it, and outlives its models."""
+"""The options that users give, and the configuration that an index keeps across refits."""
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from pyindex.errors import InputError
 from pyindex.kinds import KindSpec, kind_named, network_kind
@@ -12,7 +13,7 @@ from pyindex.learning.hyperparameters import Overrides
 from pyindex.networks.network import Network
 from pyindex.readers.reader import Layout
 
-_OURS = {"kind", "features", "false_accept_rate", "auto_refit", "face"}
+_OPTIONS = {"kind", "features", "false_accept_rate", "auto_refit", "face"}
 _SETTINGS = {field.name for field in fields(Overrides)}
 _STORED_SETTINGS = {  # The stored name of each field.
     "mirror": "mirror",
@@ -25,6 +26,57 @@ _STORED_SETTINGS = {  # The stored name of each field.
 }
 
 
+class QueryOptions(TypedDict, total=False):
+    """The keyword arguments that every query takes."""
+
+    false_accept_rate: float | None
+    """The share of strangers that may be named in this call. With 1, the best match always is."""
+    face: str | None
+    """With `features="face"`, "largest" picks one face from a photo that has several."""
+    where: Mapping[str, Any] | None
+    """Metadata that a sample must have. A list stands for any of its values."""
+    among: Iterable[str] | None
+    """The only identities to consider."""
+    excluding: Iterable[str] | None
+    """Identities to leave out."""
+
+
+class RefitOptions(TypedDict, total=False):
+    """The keyword arguments of `Index.refit`. A setting left open is chosen on held-out samples."""
+
+    features: Any
+    """Either "auto", or presets joined by "+". A new index can also take a pretrained network."""
+    mirror: bool | None
+    """Whether a picture and its mirror image count as the same."""
+    colour: bool | None
+    """Whether to use colour."""
+    keep: float | None
+    """The size that Lie-LPP reduces each matrix to, as a share of its own. 1 is no reduction."""
+    shrinkage: float | None
+    """The ridge of the discriminant subspace. With `math.inf` there is no subspace."""
+    dimension: int | None
+    """The dimension of that subspace."""
+    scoring: Literal["mean", "nearest"] | None
+    """Whether an identity is scored by the mean of its samples, or by the nearest one."""
+    height: int | None
+    """How often the gallery is halved to make local models. With 0, there is one global model."""
+
+
+class BuildOptions(RefitOptions, total=False):
+    """The keyword arguments of `build` and `create`, which include those of `RefitOptions`."""
+
+    kind: Literal["image", "image-set", "sequence", "spd", "vector"]
+    """What one sample is. The default is "image"."""
+    weights: Any
+    """With `features="face"`, the folder that holds dlib's weights."""
+    face: Literal["largest"] | None
+    """Which face to take from a photo that has several. With None, such a photo is refused."""
+    false_accept_rate: float
+    """The share of strangers that may be given a name. The default is 0.01."""
+    auto_refit: bool
+    """Whether a write that makes a refit due also carries it out. The default is True."""
+
+
 @dataclass(frozen=True)
 class Configuration:
     kind: str = "image"
@@ -32,13 +84,13 @@ class Configuration:
     false_accept_rate: float = 0.01
     auto_refit: bool = True
     face: str | None = None
-    settings: Overrides = field(default_factory=Overrides)
+    overrides: Overrides = field(default_factory=Overrides)
     network: Network | None = None
     layout: Layout | None = None
-    """Set by the first sample."""
+    """The shape that all samples must have. The first sample sets it."""
 
     @classmethod
-    def new(cls, given: dict[str, Any]) -> "Configuration":
+    def new(cls, given: Mapping[str, Any]) -> "Configuration":
         given = dict(given)
         network = Network.named(given.get("features"), given.pop("weights", None))
         if network is None:
@@ -46,8 +98,8 @@ class Configuration:
         if given.get("kind", "image") != "image":
             raise InputError(f"features {network.name!r}: a network reads the kind image alone.")
         given["features"] = network.name
-        options = cls(features=network.name, network=network).updated(given)
-        return replace(options, network=network.fingerprinted())
+        config = cls(features=network.name, network=network).updated(given)
+        return replace(config, network=network.fingerprinted())
 
     @cached_property
     def kind_spec(self) -> KindSpec:
@@ -56,33 +108,33 @@ class Configuration:
         return kind_named(self.kind)
 
     def updated(self, changes: dict[str, Any]) -> "Configuration":
-        """With some options, or some fields of `Overrides`, changed and checked."""
-        if unknown := set(changes) - _OURS - _SETTINGS:
-            known = ", ".join(sorted(_OURS | _SETTINGS))
+        """Check some of the `BuildOptions`, and return a configuration that has them."""
+        if unknown := set(changes) - _OPTIONS - _SETTINGS:
+            known = ", ".join(sorted(_OPTIONS | _SETTINGS))
             raise InputError(f"{min(unknown)}: there is no such option. There are {known}.")
         if changes.get("features", "") is None:
             changes = changes | {"features": "auto"}
-        options = replace(
+        config = replace(
             self,
-            **{name: changes[name] for name in _OURS & set(changes)},
-            settings=replace(self.settings, **{n: changes[n] for n in _SETTINGS & set(changes)}),
+            **{name: changes[name] for name in _OPTIONS & set(changes)},
+            overrides=replace(self.overrides, **{n: changes[n] for n in _SETTINGS & set(changes)}),
         )
-        if options.features != self.features and (self.network or Network.named(options.features)):
+        if config.features != self.features and (self.network or Network.named(config.features)):
             raise InputError("features: a network needs the original images. Build a new index.")
-        if options.face not in (None, "largest"):
-            raise InputError(f'face={options.face!r}: expected "largest" or None.')
-        if not isinstance(options.auto_refit, bool):
-            raise InputError(f"auto_refit={options.auto_refit!r}: expected True or False.")
-        check_rate(options.false_accept_rate)
-        options.kind_spec.search_space(str(options.features), [], options.settings)
-        return options
+        if config.face not in (None, "largest"):
+            raise InputError(f'face={config.face!r}: expected "largest" or None.')
+        if not isinstance(config.auto_refit, bool):
+            raise InputError(f"auto_refit={config.auto_refit!r}: expected True or False.")
+        check_rate(config.false_accept_rate)
+        config.kind_spec.search_space(str(config.features), [], config.overrides)
+        return config
 
-    def reading_by(self, network: Network | None, face: str | None) -> "Configuration":
-        """For one call: with the caller's copy of the network, and choice of face."""
-        options = self
+    def for_call(self, network: Network | None, face: str | None) -> "Configuration":
+        """The configuration for one call, with the caller's network and choice of face."""
+        config = self
         if network and self.network:
-            options = replace(self, network=replace(network, fingerprint=self.network.fingerprint))
-        return options.updated({"face": face}) if face else options
+            config = replace(self, network=replace(network, fingerprint=self.network.fingerprint))
+        return config.updated({"face": face}) if face else config
 
     def to_json(self) -> str:
         """The stored form. Its names are part of the format, and never follow a rename here."""
@@ -93,7 +145,7 @@ class Configuration:
             "false_accept_rate": self.false_accept_rate,
             "auto_refit": self.auto_refit,
             "face": self.face,
-            "settings": {key: getattr(self.settings, n) for key, n in _STORED_SETTINGS.items()},
+            "settings": {key: getattr(self.overrides, n) for key, n in _STORED_SETTINGS.items()},
             "network": network
             and {
                 "name": network.name,
@@ -115,7 +167,7 @@ class Configuration:
             false_accept_rate=stored["false_accept_rate"],
             auto_refit=stored["auto_refit"],
             face=stored["face"],
-            settings=Overrides(
+            overrides=Overrides(
                 **{n: stored["settings"][key] for key, n in _STORED_SETTINGS.items()}
             ),
             network=network

@@ -1,4 +1,4 @@
-"""Long jobs, done a batch at a time: bounded memory, progress, and Ctrl-C between batches."""
+"""Running a long job in batches, which bounds its memory and lets it report progress."""
 
 import time
 from collections import deque
@@ -19,7 +19,7 @@ R = TypeVar("R")
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, how many samples it has done, and how many it has if known."""
 
-_IN_FLIGHT = 32
+_IN_FLIGHT = 32  # Batches sent ahead to an executor: more keep a cluster busy, and hold memory.
 _QUICK = 0.1  # Seconds.
 _MOST_THREADS = 4  # More of them only queue for the GIL; the kernels spread over the other cores.
 
@@ -54,7 +54,7 @@ class Job:
             self.progress(stage, done, total)
 
     def map(self, function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
-        """In order, on the executor if there is one, else on threads if there are two batches."""
+        """Map batches in order: on the executor if there is one, and otherwise on threads."""
         batches = iter(batches)
         first = list(islice(batches, 2))
         if self.executor:

@@ -49,7 +49,7 @@ def query(
     with pyindex.open(database) as index:
         if together:
             answers = [(items[0], index.identify_together(items, k, **options))]
-        elif index.features == "face":
+        elif index.finds_faces:
             nobody = [pyindex.Answer(None, [], None, None)]
             answers = [
                 (i, a) for i in items for a in index.identify_faces(i, k, **options) or nobody

@@ -1,6 +1,6 @@
 """How well an index does on samples that its model never saw."""
 
 from pyindex.evaluation.figures import Evaluation
-from pyindex.evaluation.trials import evaluate
+from pyindex.evaluation.running import evaluate
 
 __all__ = ["Evaluation", "evaluate"]

@@ -1,4 +1,4 @@
-"""From answers whose truth is known to figures."""
+"""Computing an evaluation's figures from answers whose true identities are known."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,12 +32,18 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Confusion:
+    """Two identities, of which the first was taken for the second."""
+
     identity: str
+    """The probes' true identity."""
     taken_for: str
+    """Their best match."""
     count: int
+    """How many probes that happened to."""
     probe: str
-    """One such probe, and the sample that it matched."""
+    """The key of one such probe."""
     sample: str
+    """The key of the sample that it matched."""
 
 
 @dataclass(frozen=True)
@@ -45,37 +51,53 @@ class Suspect:
     """A sample that was accepted as someone else, and so may be mislabelled."""
 
     probe: str
+    """Its key."""
     identity: str
+    """Its label."""
     looks_like: str
+    """The identity that it was accepted as."""
     score: float
+    """The score of that match."""
     sample: str
+    """The key of the sample that it matched."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Shares run from 0 to 1, and are None where no probe or no stranger could show them."""
+    """The result of `evaluate`. A share runs from 0 to 1, and is None if nothing could test it."""
 
     method: str
+    """Where the probes came from, in words."""
     probes: int
+    """How many probes of enrolled identities were tested."""
     strangers: int
+    """How many probes of other identities were tested."""
     cmc: list[float]
-    """cmc[k - 1] is the share of probes whose identity is among the k best."""
+    """The cumulative match curve: `cmc[k - 1]` is the share of probes right within the k best."""
     named: float | None
-    """The share of probes that passed the threshold under the right name."""
+    """The share of probes that were accepted under the right name."""
     false_accepts: float | None
+    """The share of strangers that were given a name."""
     threshold: float
+    """The mean of the answers' thresholds."""
     open_set: list[tuple[float, float]]
     """False-accept rates, each with the share named under the threshold that gives it here."""
     confusions: list[Confusion]
+    """The pairs of identities that were confused most often."""
     suspects: list[Suspect]
+    """The samples that look most like another identity."""
     duplicates: list[tuple[str, str]]
+    """Pairs of keys whose samples are copies or near copies."""
     genuine_scores: list[float] = field(repr=False)
+    """The best score of each probe whose best match was right."""
     stranger_scores: list[float] = field(repr=False)
+    """The best score of each stranger, highest first."""
     items: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """The labelled probes that went wrong, by key, for a report to show."""
 
     @property
     def rank_one(self) -> float | None:
+        """The share of probes whose best match is right, whatever the threshold says."""
         return self.cmc[0] if self.cmc else None
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The index that users hold."""
+"""The index that users hold. Its methods check their arguments, and call the other packages."""
 
 import json
 import os
@@ -6,42 +6,60 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, Self, Unpack
 
 from PIL import Image
 
-from pyindex.configuration import Configuration
-from pyindex.errors import InputError
+from pyindex.arrays import Floats
+from pyindex.configuration import Configuration, QueryOptions, RefitOptions, check_rate
+from pyindex.errors import InputError, NotFoundError
 from pyindex.index import checking, summary
-from pyindex.index.queries import Queries
 from pyindex.ingest import editing
 from pyindex.ingest.reading import Source, SourceReader
 from pyindex.ingest.writer import Writer
 from pyindex.jobs import Job, Progress
-from pyindex.learning.calibration.thresholds import FEWEST_PAIRS
-from pyindex.models import calibrating, refitting
 from pyindex.networks.network import Network
+from pyindex.query.query import EmptyQuery, Query
 from pyindex.readers.samples import Sample, several
-from pyindex.results import Changes, CheckReport, Info, StoredSample
-from pyindex.search.snapshots import discard_cache
+from pyindex.results import (
+    Answer,
+    Changes,
+    CheckReport,
+    Info,
+    Match,
+    Ranking,
+    StoredSample,
+    Verification,
+)
+from pyindex.search.filters import Filter
+from pyindex.search.snapshots import SnapshotLoader, erase_local_copies
 from pyindex.store import identities, samples, staging
-from pyindex.store import strangers as stranger_rows
-from pyindex.store.codec import decode, encode
+from pyindex.store.codec import decode
 from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
 
 
-class Index(Queries):
+class Index:
     """An identity search index in one database, for any number of threads and processes.
 
-    Each write is one transaction: it is on disk when the call returns, or has not happened.
+    Get one from `build`, `create` or `open`. It is a context manager, and `len` counts its samples.
+
+    An *item* is anything that the index's kind reads, such as a path, bytes, an array or a PIL
+    image. A query answers from one snapshot, which has every commit that came before the call. A
+    write is one transaction: it is on disk when the call returns, or it has not happened.
+
+    Besides the errors that it lists, any method raises `InputError` for an item or an argument that
+    cannot be used, and `StorageError` if the database is closed, damaged or out of reach. A write
+    raises `BusyError` if another writer holds the database for 30 seconds.
     """
 
     built: Changes | None = None
-    """What `build` indexed, skipped and ignored, on the index that it returned."""
+    """What `build` indexed, skipped and ignored. It is None on an index from `open` or `create`."""
 
     def __init__(self, database: Database, network: Network | None) -> None:
-        super().__init__(database, network)
+        self._database, self._network = database, network
+        self._snapshots = SnapshotLoader(database)
         self._writer = Writer(database, self._snapshots)
 
     def __enter__(self) -> Self:
@@ -64,33 +82,250 @@ class Index(Queries):
 
     @property
     def features(self) -> str:
-        """What it was asked to describe samples by: "auto", presets, or a network."""
-        return self._options().features
+        """What the index was asked to describe samples by: "auto", presets, or a network."""
+        return self._config().features
+
+    @property
+    def finds_faces(self) -> bool:
+        """Whether the index finds faces in its photos, so that `identify_faces` can be called."""
+        return self._config().kind_spec.reader.find_regions is not None
 
     def close(self) -> None:
+        """Close the database's connections, and free the gallery's memory."""
         self._database.close()
         self._snapshots.forget()
-        self._last_filtered = None
+
+    # Queries
+
+    def identify(self, item: Any, k: int = 5, **options: Unpack[QueryOptions]) -> Answer:
+        """Say who or what an item is.
+
+        Parameters
+        ----------
+        item : item
+            The probe.
+        k : int
+            How many identities to list.
+        **options
+            A false-accept rate for this call, and filters. See `QueryOptions`.
+
+        Returns
+        -------
+        Answer
+            The decision, and the `k` best identities.
+        """
+        return self._query(k, options).answers([item])[0]
+
+    def identify_many(
+        self, items: Iterable[Any], k: int = 5, **options: Unpack[QueryOptions]
+    ) -> list[Answer]:
+        """Identify several items, faster than a loop over `identify` would.
+
+        Parameters
+        ----------
+        items : iterable of items
+            The probes. An array holds one in each row.
+        k, **options
+            As for `identify`.
+
+        Returns
+        -------
+        list of Answer
+            An answer for each item, in order.
+        """
+        return self._query(k, options).answers(items)
+
+    def identify_together(
+        self, items: Iterable[Any], k: int = 5, **options: Unpack[QueryOptions]
+    ) -> Answer:
+        """Identify one subject from several probes, which is surer than from any one of them.
+
+        Parameters
+        ----------
+        items : iterable of items
+            One or more probes of the same subject.
+        k, **options
+            As for `identify`.
+
+        Returns
+        -------
+        Answer
+            The answer for the mean of the probes' vectors.
+        """
+        if not (probes := list(several(items, "items"))):
+            raise InputError("items: there are none. Give at least one probe.")
+        return self._query(k, options).pooled_answer(probes)
+
+    def identify_faces(
+        self, photo: Any, k: int = 5, **options: Unpack[QueryOptions]
+    ) -> list[Answer]:
+        """Identify every face in a photo.
+
+        Parameters
+        ----------
+        photo : item
+            An image with any number of faces.
+        k, **options
+            As for `identify`.
+
+        Returns
+        -------
+        list of Answer
+            An answer for each face, largest first, each with its `box`.
+
+        Raises
+        ------
+        InputError
+            If the index was not built with `features="face"`.
+        """
+        query = self._query(k, options)
+        reader = query.config.kind_spec.reader
+        if reader.find_regions is None:
+            raise InputError(f'{self.name}: it was not built with features="face".')
+        regions = reader.regions(photo, "the photo")[: 1 if options.get("face") else None]
+        answers = query.answers([reader.as_item(prepared) for _, prepared in regions])
+        return [replace(a, box=box) for a, (box, _) in zip(answers, regions, strict=True)]
+
+    def rank(self, items: Iterable[Any], k: int = 5, **options: Unpack[QueryOptions]) -> Ranking:
+        """Find what `identify_many` finds, and return it as arrays.
+
+        Parameters
+        ----------
+        items, k, **options
+            As for `identify_many`.
+
+        Returns
+        -------
+        Ranking
+            Arrays with a row for each item.
+        """
+        return self._query(k, options).ranking(items)
+
+    def search(self, item: Any, k: int = 10, **options: Unpack[QueryOptions]) -> list[Match]:
+        """Find the samples that are nearest to an item, whatever their identities.
+
+        Parameters
+        ----------
+        item : item
+            The probe.
+        k : int
+            How many samples to list.
+        **options
+            Filters. See `QueryOptions`.
+
+        Returns
+        -------
+        list of Match
+            Up to `k` samples, nearest first. Each score is a cosine.
+        """
+        return self._query(k, options).nearest_samples(item)
+
+    def verify(self, item: Any, identity: str, **options: Unpack[QueryOptions]) -> Verification:
+        """Test the claim that an item shows an identity.
+
+        Parameters
+        ----------
+        item : item
+            The probe.
+        identity : str
+            The name that is claimed.
+        **options
+            See `QueryOptions`. The false-accept rate here is the share of false claims accepted.
+
+        Returns
+        -------
+        Verification
+            The decision, which is true in a condition if the claim is accepted.
+
+        Raises
+        ------
+        NotFoundError
+            If there is no such identity, or the filters leave none of its samples.
+        """
+        with self._database.reading() as txn:
+            identity_id = editing.identity_id(txn, identity)
+        verification = self._query(1, options).verify(item, identity_id)
+        if verification is None:
+            raise NotFoundError(f"identity {identity!r}: none of its samples is eligible.")
+        return verification
+
+    def embed(self, items: Iterable[Any], *, face: str | None = None) -> Floats:
+        """Map items to the vectors that the index compares. A refit changes the mapping.
+
+        Parameters
+        ----------
+        items : iterable of items
+        face : {"largest", None}
+            Which face to take from a photo that has several. With None, such a photo is refused.
+
+        Returns
+        -------
+        ndarray of shape (items, dimension)
+            A unit vector for each item.
+
+        Raises
+        ------
+        NotFoundError
+            If the index is empty, and so has no model.
+        """
+        query = self._query(1, {"face": face})
+        if isinstance(query, EmptyQuery):
+            raise NotFoundError(f"{self.name}: it is empty, so it has no model yet.")
+        return query.vectors(items)
+
+    # Looking at what is stored
 
     def identities(self) -> Iterator[str]:
-        """The names, in order."""
+        """Return an iterator over the identities' names, in sorted order."""
         with self._database.reading() as txn:
             return iter(sorted(identities.names_of(txn).values()))
 
     def counts(self) -> dict[str, int]:
-        """How many samples each identity has, by name and in order."""
+        """Return the number of samples that each identity has, in the sorted order of the names."""
         with self._database.reading() as txn:
             return dict(sorted(identities.sample_counts(txn).items()))
 
     def samples(self, identity: str | None = None) -> list[StoredSample]:
-        """One identity's samples, or everyone's, oldest first and without thumbnails."""
+        """List samples.
+
+        Parameters
+        ----------
+        identity : str, optional
+            Whose samples to list. By default everyone's are listed.
+
+        Returns
+        -------
+        list of StoredSample
+            The samples, oldest first and without thumbnails.
+
+        Raises
+        ------
+        NotFoundError
+            If there is no such identity.
+        """
         with self._database.reading() as txn:
             if identity is None:
                 return editing.stored_samples(txn, list(samples.everything(txn)))
-            return editing.stored_samples(txn, editing.rows_of_identity(txn, identity))
+            return editing.stored_samples(txn, editing.rows_of_identities(txn, [identity]))
 
     def get(self, key: str) -> StoredSample:
-        """One sample, with its thumbnail."""
+        """Look up one sample.
+
+        Parameters
+        ----------
+        key : str
+            The sample's key.
+
+        Returns
+        -------
+        StoredSample
+            The sample, with a thumbnail if its kind has pictures.
+
+        Raises
+        ------
+        NotFoundError
+            If no sample has that key.
+        """
         with self._database.reading() as txn:
             (row,) = rows = editing.rows_of_keys(txn, [key])
             show = Configuration.from_json(txn.state.options).kind_spec.thumbnail
@@ -98,15 +333,42 @@ class Index(Queries):
             return replace(editing.stored_samples(txn, rows)[0], thumbnail=thumbnail)
 
     def thumbnail(self, item: Any) -> Image.Image | None:
-        """A probe as the index sees it, or None for kinds that cannot be looked at."""
-        kind = self._options(face="largest").kind_spec
+        """Show an item as the index sees it: upright, cropped and shrunk.
+
+        Parameters
+        ----------
+        item : item
+            Any item. It need not be enrolled.
+
+        Returns
+        -------
+        PIL.Image.Image or None
+            The picture, or None if the index's kind has no pictures.
+        """
+        kind = self._config(face="largest").kind_spec
         if kind.thumbnail is None:
             return None
         return kind.thumbnail(kind.reader.prepare(item, "the item", None))
 
     def export(self, keys: Iterable[str]) -> list[Sample]:
-        """Samples with their stored inputs as items, oldest first, to query with or to index."""
-        as_item = self._options().kind_spec.reader.as_item
+        """Read samples out, to query with or to put in another index of the same kind.
+
+        Parameters
+        ----------
+        keys : iterable of str
+            The samples' keys.
+
+        Returns
+        -------
+        list of Sample
+            The samples, oldest first. Each item is the stored input, so no original file is needed.
+
+        Raises
+        ------
+        NotFoundError
+            If a key is unknown.
+        """
+        as_item = self._config().kind_spec.reader.as_item
         with self._database.reading() as txn:
             rows = editing.rows_of_keys(txn, keys)
             inputs = samples.prepared_inputs(txn, [row.id for row in rows])
@@ -123,20 +385,32 @@ class Index(Queries):
         skip_bad: bool = False,
         progress: Progress | None = None,
     ) -> Iterator[Sample]:
-        """Read a source as `add_many` would, and yield its samples as `export` would."""
-        source_reader = SourceReader.of(source, self._options(), pattern, skip_bad)
-        for number, arrival in enumerate(
-            chain.from_iterable(source_reader.read({}, Job(progress)))
-        ):
-            identity, group, metadata = arrival.labels
-            key = arrival.key or arrival.file_name or f"sample-{number}"
-            item = source_reader.kind.reader.as_item(decode(arrival.prepared or b""))
-            yield Sample(item, identity, key, json.loads(metadata or "{}"), group)
+        """Read a source as `add_many` would, but enrol nothing.
+
+        Parameters
+        ----------
+        source, pattern, skip_bad, progress
+            As for `add_many`.
+
+        Yields
+        ------
+        Sample
+            Each sample, in the form that `export` gives.
+        """
+        reader = SourceReader.of(source, self._config(), pattern, skip_bad)
+        for number, sample in enumerate(chain.from_iterable(reader.read({}, Job(progress)))):
+            identity, group, metadata = sample.labels
+            item = reader.kind.reader.as_item(decode(sample.input or b""))
+            yield Sample(
+                item, identity, sample.wanted_key(number), json.loads(metadata or "{}"), group
+            )
 
     def info(self) -> Info:
-        """Sizes, settings, the accuracy to expect, and what needs attention."""
+        """Return the sizes, the settings, the accuracy to expect, and what needs attention."""
         with self._snapshots.reading() as (txn, snapshot):
             return summary.summarise(txn, snapshot.gallery)
+
+    # Writes
 
     def add(
         self,
@@ -148,7 +422,33 @@ class Index(Queries):
         *,
         face: str | None = None,
     ) -> str:
-        """Enrol one sample, and return its key. Adding the same file again changes nothing."""
+        """Enrol one sample. Adding the same file again changes nothing.
+
+        Parameters
+        ----------
+        item : item
+            The sample's file or data.
+        identity : str
+            Whose it is. A new name makes a new identity.
+        key : str, optional
+            A unique name for it. By default that is the file's folder and name, or `sample-N`.
+        metadata : mapping, optional
+            Values that JSON can hold, to keep with the sample and to filter by.
+        group : str, optional
+            The sitting or recording that it is from. A group is held out as a whole.
+        face : {"largest", None}
+            Which face to take from a photo that has several. With None, such a photo is refused.
+
+        Returns
+        -------
+        str
+            The sample's key.
+
+        Raises
+        ------
+        ConflictError
+            If another sample has the `key`; or if none is given and another identity has the file.
+        """
         return self.add_many([Sample(item, identity, key, metadata, group)], face=face)[0]
 
     def add_many(
@@ -160,9 +460,33 @@ class Index(Queries):
         face: str | None = None,
         progress: Progress | None = None,
     ) -> list[str]:
-        """Enrol Samples, a folder or a manifest in one transaction, and return their keys."""
-        source_reader = SourceReader.of(source, self._options(face), pattern, skip_bad)
-        return self._writer.enrol(source_reader, Job(progress))
+        """Enrol many samples in one transaction.
+
+        Parameters
+        ----------
+        source : path, Samples, or iterable of Sample
+            A folder with a subfolder for each identity, a CSV manifest, or the samples themselves.
+        pattern : str, optional
+            For a flat folder, a regular expression whose group finds the identity in a file's name.
+        skip_bad : bool
+            Whether to leave out, with a warning, the items that cannot be read.
+        face : {"largest", None}
+            As for `add`.
+        progress : callable, optional
+            Called with a stage's name, the number of samples done, and their total or None.
+
+        Returns
+        -------
+        list of str
+            The samples' keys, in order.
+
+        Raises
+        ------
+        ConflictError
+            As for `add`. Nothing is enrolled then.
+        """
+        reader = SourceReader.of(source, self._config(face), pattern, skip_bad)
+        return self._writer.enrol(reader, Job(progress))
 
     def sync(
         self,
@@ -175,52 +499,143 @@ class Index(Queries):
         progress: Progress | None = None,
         before_removing: Callable[[list[str], int], None] | None = None,
     ) -> Changes:
-        """Make the samples that came from a folder or manifest match it, by their contents.
+        """Add, replace, move and remove the samples of one corpus, so that they match its files.
 
-        `before_removing` gets the keys about to go and the corpus's size, and may raise to stop.
+        Files are compared by their contents, and corrections made in the index are kept.
+
+        Parameters
+        ----------
+        source : path
+            The folder or the manifest.
+        dry_run : bool
+            Whether only to report what would change.
+        pattern, skip_bad, face, progress
+            As for `add_many`.
+        before_removing : callable, optional
+            Called with the keys that are about to be removed, and the number of samples that the
+            corpus had. It can raise an exception to stop the sync.
+
+        Returns
+        -------
+        Changes
+            The keys of the samples, by what happened to them.
         """
-        source_reader = SourceReader.of(source, self._options(face), pattern, skip_bad)
-        if not source_reader.corpus:
+        reader = SourceReader.of(source, self._config(face), pattern, skip_bad)
+        if not reader.corpus:
             raise InputError("source: sync needs a folder or a manifest, not a list.")
-        self._writer.enrol(source_reader, Job(progress), True, dry_run, before_removing)
-        return source_reader.changes
+        self._writer.sync(reader, Job(progress), dry_run, before_removing)
+        return reader.changes
 
     def remove(self, *keys: str) -> None:
-        """Remove samples: all of them, or none if a key is unknown."""
-        with self._writer.transaction() as txn:
-            editing.remove(txn, editing.rows_of_keys(txn, keys))
+        """Remove samples. An identity goes with its last sample.
+
+        Parameters
+        ----------
+        *keys : str
+            The samples' keys.
+
+        Raises
+        ------
+        NotFoundError
+            If a key is unknown. Nothing is removed then.
+        """
+        self._writer.remove(lambda txn: editing.rows_of_keys(txn, keys))
 
     def remove_identity(self, *names: str) -> list[str]:
-        """Remove identities with all their samples, and return the samples' keys."""
-        with self._database.reading() as txn:
-            lookalikes = calibrating.strangers_matching(txn, editing.rows_of_identities(txn, names))
-        with self._writer.transaction() as txn:
-            stranger_rows.delete(txn, lookalikes)
-            return editing.remove(txn, editing.rows_of_identities(txn, names))
+        """Remove identities with all their samples, and erase them from the database's files.
+
+        Parameters
+        ----------
+        *names : str
+            The identities. A refit follows the call, so it is quicker to remove many at once.
+
+        Returns
+        -------
+        list of str
+            The keys of the samples that were removed.
+
+        Raises
+        ------
+        NotFoundError
+            If a name is unknown. Nothing is removed then.
+        """
+        return self._writer.remove(lambda txn: editing.rows_of_identities(txn, names))
 
     def rename(self, old: str, new: str) -> None:
+        """Give an identity another name.
+
+        Parameters
+        ----------
+        old, new : str
+            Its present name, and the one that it gets.
+
+        Raises
+        ------
+        NotFoundError
+            If no identity is called `old`.
+        ConflictError
+            If another identity is called `new`. Use `merge` to join the two.
+        """
         with self._writer.transaction() as txn:
             editing.rename(txn, old, new)
 
     def merge(self, identity: str, into: str) -> None:
-        """Give all of one identity's samples to another."""
+        """Give all of one identity's samples to another.
+
+        Parameters
+        ----------
+        identity, into : str
+            The identity that goes, and the one that stays.
+
+        Raises
+        ------
+        NotFoundError
+            If either name is unknown.
+        ConflictError
+            If the two are the same.
+        """
         with self._writer.transaction() as txn:
             editing.merge(txn, identity, into)
 
     def update(
         self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> None:
-        """Correct a sample's identity, replace its metadata, or both."""
+        """Correct a sample. A later `sync` keeps the correction.
+
+        Parameters
+        ----------
+        key : str
+            The sample's key.
+        identity : str, optional
+            Its right identity, which may be a new one.
+        metadata : mapping, optional
+            Metadata that replace all that it had.
+
+        Raises
+        ------
+        NotFoundError
+            If no sample has that key.
+        """
         with self._writer.transaction() as txn:
             editing.update(txn, key, identity, metadata)
+
+    # Upkeep
 
     def configure(
         self, *, false_accept_rate: float | None = None, auto_refit: bool | None = None
     ) -> None:
-        """Change the stored defaults that need no new model."""
+        """Change the stored defaults that need no new model. One that is not given stays as it is.
+
+        Parameters
+        ----------
+        false_accept_rate : float, optional
+            The share of strangers that may be given a name, above 0 and up to 1.
+        auto_refit : bool, optional
+            Whether a write that makes a refit due also carries it out.
+        """
         given = {"false_accept_rate": false_accept_rate, "auto_refit": auto_refit}
+        changes = {name: value for name, value in given.items() if value is not None}
         with self._writer.transaction() as txn:
-            changes = {name: value for name, value in given.items() if value is not None}
             if changes == given:  # Giving them all is the way to mend damaged options.
                 txn.accept_options()
             txn.state.options = (
@@ -228,50 +643,100 @@ class Index(Queries):
             )
 
     def refit(
-        self, *, progress: Progress | None = None, executor: Executor | None = None, **options: Any
+        self,
+        *,
+        progress: Progress | None = None,
+        executor: Executor | None = None,
+        **options: Unpack[RefitOptions],
     ) -> None:
         """Fit a new model to the stored samples, while others go on reading and writing.
 
-        `features` and the settings that `build` takes can be changed; None hands one back to the
-        automatic choice.
+        Parameters
+        ----------
+        progress : callable, optional
+            As for `add_many`.
+        executor : concurrent.futures.Executor, optional
+            Where to describe the samples, in place of this machine's threads.
+        **options
+            Settings to fix from now on. None hands one back to the automatic choice. See
+            `RefitOptions`.
+
+        Raises
+        ------
+        BusyError
+            If a later refit takes over from this one.
         """
         if "kind" in options:
             raise InputError("kind: an index keeps its kind. Build a new one.")
-        refitting.refit(self._database, Job(progress, executor), options)
-        self._database.empty_wal()
-        self._writer.maintain()
+        self._writer.refit(Job(progress, executor), dict(options))
 
     def calibrate(self, strangers: Iterable[Any]) -> None:
-        """Set the thresholds by items of subjects who are not enrolled.
+        """Set the thresholds by your own strangers, in place of held-out identities.
 
-        They are stored, so that every refit uses them. An empty list deletes them.
+        Parameters
+        ----------
+        strangers : iterable of items
+            At least 20 items of subjects who are not enrolled. They are stored, replace any given
+            before, and serve every later model. An empty list deletes them.
+
+        Raises
+        ------
+        NotFoundError
+            If strangers are given to an empty index.
         """
-        options, items = self._options(), list(several(strangers, "strangers"))
-        inputs = options.kind_spec.reader.prepare_all(items, "stranger", 0, options.layout)
-        prepared = list(map(encode, inputs))
-        if 0 < len(prepared) < FEWEST_PAIRS:
-            raise InputError(
-                f"strangers: {len(prepared)} are too few. Give {FEWEST_PAIRS} or more."
-            )
-        while True:  # They are scored with no lock held, so a refit may come in between.
-            with self._database.reading() as txn:
-                model_id = txn.state.model_id
-                calibration = calibrating.measure_under_current_model(txn, prepared)
-            with self._writer.transaction() as txn:
-                if txn.state.model_id == model_id:
-                    return calibrating.save(txn, prepared, calibration)
+        config, items = self._config(), list(several(strangers, "strangers"))
+        self._writer.calibrate(
+            config.kind_spec.reader.prepare_all(items, "stranger", 0, config.layout)
+        )
 
     def check(self, *, repair: bool = True) -> CheckReport:
-        """Test every stored part against its checksum and the others, and mend what is derived."""
+        """Test every stored row against its checksum and against the other rows.
+
+        Parameters
+        ----------
+        repair : bool
+            Whether to make again the damaged parts that can be derived from the rest.
+
+        Returns
+        -------
+        CheckReport
+            What is still wrong, and what was repaired.
+        """
         return checking.check(self._database, repair)
 
     def backup(self, destination: Place, *, overwrite: bool = False) -> None:
-        """Copy one consistent snapshot to a SQLite file or to PostgreSQL, while writes go on."""
+        """Copy one consistent snapshot of the index, while writes go on. `copy` is the same.
+
+        Parameters
+        ----------
+        destination : path or URL
+            A SQLite file, or a PostgreSQL database.
+        overwrite : bool
+            Whether to replace an index that is there, which is how a backup is restored.
+
+        Raises
+        ------
+        ConflictError
+            If the destination is this index, or is taken and `overwrite` is false.
+        """
         staging.copy(self._database, Location.of(destination), overwrite)
-        discard_cache(Location.of(destination))
+        erase_local_copies(Location.of(destination))
 
     copy = backup
 
-    def _options(self, face: str | None = None) -> Configuration:
+    def _config(self, face: str | None = None) -> Configuration:
         with self._database.reading() as txn:
-            return Configuration.from_json(txn.state.options).reading_by(self._network, face)
+            return Configuration.from_json(txn.state.options).for_call(self._network, face)
+
+    def _query(self, k: int, options: QueryOptions) -> Query | EmptyQuery:
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k={k!r}: expected a whole number from 1 up.")
+        snapshot, rate = (
+            self._snapshots.current(Filter.of(options)),
+            options.get("false_accept_rate"),
+        )
+        config = snapshot.config.for_call(self._network, options.get("face"))
+        rate = config.false_accept_rate if rate is None else check_rate(rate)
+        if snapshot.gallery is None:
+            return EmptyQuery(config)
+        return Query(config, snapshot.gallery, samples.input_source(self._database), int(k), rate)

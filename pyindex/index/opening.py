@@ -3,9 +3,9 @@
 import os
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from pyindex.configuration import Configuration
+from pyindex.configuration import BuildOptions, Configuration
 from pyindex.errors import InputError, StorageError
 from pyindex.index.index import Index
 from pyindex.ingest import building
@@ -17,16 +17,48 @@ from pyindex.store.location import Location, Place
 
 
 def open(database: Place, *, features: Any = None, weights: Any = None) -> Index:
-    """Open the index in a SQLite file, or at a SQLAlchemy URL. A wrong path creates nothing.
+    """Open an index, and migrate it if its format is older. A wrong path creates nothing.
 
-    An index with a pretrained network is given it again as `features` if it is a callable or has
-    moved, and dlib's `weights` if they have.
+    Parameters
+    ----------
+    database : path or URL
+        A SQLite file, or a PostgreSQL database.
+    features : callable or path, optional
+        The pretrained network that the index was built with, if it is a callable or has moved.
+    weights : path, optional
+        The folder of dlib's weights, if it has moved.
+
+    Returns
+    -------
+    Index
+
+    Raises
+    ------
+    StorageError
+        If there is no index there, if its build did not finish, or if its format is newer.
+    InputError
+        If a network is given to an index that was built without one.
     """
     return _open(database, Network.named("face" if weights else features, weights))
 
 
-def create(database: Place, *, overwrite: bool = False, **options: Any) -> Index:
-    """Make an empty index. It takes the options of `build`."""
+def create(database: Place, *, overwrite: bool = False, **options: Unpack[BuildOptions]) -> Index:
+    """Make an empty index. Its first model is fitted to the first samples that are added.
+
+    Parameters
+    ----------
+    database, overwrite, **options
+        As for `build`.
+
+    Returns
+    -------
+    Index
+
+    Raises
+    ------
+    ConflictError, InputError, StorageError
+        As for `build`.
+    """
     return _make(None, database, Configuration.new(options), overwrite, Job())
 
 
@@ -39,33 +71,58 @@ def build(
     skip_bad: bool = False,
     progress: Progress | None = None,
     executor: Executor | None = None,
-    **options: Any,
+    **options: Unpack[BuildOptions],
 ) -> Index:
-    """Index a folder with a subfolder per identity, a manifest, or an iterable of Samples.
+    """Index labelled samples. The database appears whole or not at all.
 
-    The options are `kind`, `features`, `weights`, `face`, `false_accept_rate`, `auto_refit`, and
-    the settings that are otherwise chosen on held-out samples: `mirror`, `colour`, `keep`,
-    `shrinkage`, `dimension`, `scoring` and `height`.
+    Parameters
+    ----------
+    source : path, Samples, or iterable of Sample
+        A folder with a subfolder for each identity, a CSV manifest, or the samples themselves.
+    database : path or URL
+        The SQLite file to make, or a PostgreSQL database.
+    overwrite : bool
+        Whether to replace what is there, once the new index is whole.
+    pattern : str, optional
+        For a flat folder, a regular expression whose group finds the identity in a file's name.
+    skip_bad : bool
+        Whether to leave out, with a warning, the items that cannot be read.
+    progress : callable, optional
+        Called with a stage's name, the number of samples done, and their total or None.
+    executor : concurrent.futures.Executor, optional
+        Where to read and describe the samples, in place of this machine's threads.
+    **options
+        The kind of sample, the features, and any settings to fix. See `BuildOptions`.
+
+    Returns
+    -------
+    Index
+        The open index. Its `built` lists what was indexed, skipped and ignored.
+
+    Raises
+    ------
+    InputError
+        If an option is wrong, if an item cannot be read, or if the source has no samples.
+    ConflictError
+        If the database is taken and `overwrite` is false.
+    StorageError
+        If the database cannot be written, or another process is building it.
     """
-    checked = Configuration.new(options)
+    config = Configuration.new(options)
     if executor and isinstance(source, str | os.PathLike):
         source = Path(source).absolute()  # Its workers have their own working directories.
-    source_reader = SourceReader.of(source, checked, pattern, skip_bad)
-    return _make(source_reader, database, checked, overwrite, Job(progress, executor))
+    reader = SourceReader.of(source, config, pattern, skip_bad)
+    return _make(reader, database, config, overwrite, Job(progress, executor))
 
 
 def _make(
-    source_reader: SourceReader | None,
-    place: Place,
-    options: Configuration,
-    overwrite: bool,
-    job: Job,
+    reader: SourceReader | None, place: Place, config: Configuration, overwrite: bool, job: Job
 ) -> Index:
-    building.build(source_reader, Location.of(place), options, overwrite, job)
-    index = _open(place, options.network)
-    index.built = source_reader.changes if source_reader else None
+    building.build(reader, Location.of(place), config, overwrite, job)
+    index = _open(place, config.network)
+    index.built = reader.changes if reader else None
     index._writer.maintain()
-    index._snapshots.current()  # Replaces the cache of an overwritten index.
+    index._snapshots.current()  # This replaces the cache of an overwritten index.
     return index
 
 

@@ -15,37 +15,25 @@ _POOR = 0.8
 
 
 def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
-    state, options = txn.state, Configuration.from_json(txn.state.options)
-    model = _model_info(gallery, options) if gallery else None
+    state, config = txn.state, Configuration.from_json(txn.state.options)
+    model = _model_info(gallery, config) if gallery else None
     return Info(
         txn.name,
-        options.kind,
-        options.features,
+        config.kind,
+        config.features,
         state.sample_count,
         identities.count(txn),
-        options.false_accept_rate,
-        options.auto_refit,
+        config.false_accept_rate,
+        config.auto_refit,
         refitting.is_due(state),
-        {name: value for name, value in asdict(options.settings).items() if value is not None},
+        {name: value for name, value in asdict(config.overrides).items() if value is not None},
         model,
         _notes(state, model, gallery.version) if model and gallery else [],
         [Alias(*alias) for alias in corpora.all_aliases(txn)],
     )
 
 
-def refit_note(state: State) -> str:
-    if state.refit_after:
-        return (
-            "A refit is due: the model was fitted to someone who has since been removed, and holds"
-            " traces of them. Run `pyindex refit`."
-        )
-    return (
-        f"A refit is due: {state.changes_since_fit} samples were added, moved or removed since the"
-        " model was fitted. Run `pyindex refit`."
-    )
-
-
-def _model_info(gallery: Gallery, options: Configuration) -> ModelInfo:
+def _model_info(gallery: Gallery, config: Configuration) -> ModelInfo:
     version = gallery.version
     model, calibration = version.model, version.calibration
     used = set(model.mht.best_nodes.tolist())
@@ -61,15 +49,15 @@ def _model_info(gallery: Gallery, options: Configuration) -> ModelInfo:
             if model.hyperparameters.no_projection
             else model.hyperparameters.shrinkage,
             "dimension": model.width,
-            "scoring": "looks" if gallery.by_looks else gallery.scoring,
+            "scoring": "looks" if gallery.ranks_by_prototypes else gallery.scoring,
             "height": model.mht.tree.height,
         },
         model.mht.accuracy,
         model.mht.nodes[-1].tested,
         calibration.strangers > 0,
         calibration.strangers,
-        gallery.threshold(options.false_accept_rate),
-        calibration.interval(options.false_accept_rate),
+        gallery.threshold(config.false_accept_rate),
+        calibration.interval(config.false_accept_rate),
         [
             NodeInfo(node.parent, node.leaves, node.sample_count, node.accuracy, position in used)
             for position, node in enumerate(model.mht.nodes)
@@ -78,7 +66,7 @@ def _model_info(gallery: Gallery, options: Configuration) -> ModelInfo:
 
 
 def _notes(state: State, model: ModelInfo, version: ModelVersion) -> list[str]:
-    notes = [refit_note(state)] if refitting.is_due(state) else []
+    notes = [refitting.reminder(state)] if refitting.is_due(state) else []
     if model.accuracy is None:
         notes.append(
             "Accuracy could not be estimated: it takes two identities, and repeat samples."
@@ -93,12 +81,10 @@ def _notes(state: State, model: ModelInfo, version: ModelVersion) -> list[str]:
             f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise"
             " is rejected, but many strangers may not be. Give some to `pyindex calibrate`."
         )
-    if (
-        model.accuracy is not None
-        and version.training_counts.fitted_identities < version.training_counts.identities
-    ):
+    counts = version.training_counts
+    if model.accuracy is not None and counts.fitted_identities < counts.identities:
         notes.append(
-            f"Accuracy was measured among {version.training_counts.fitted_identities} of the identities, and"
-            " will be lower among all."
+            f"Accuracy was measured among {counts.fitted_identities} of the identities, and will be"
+            " lower among all."
         )
     return notes

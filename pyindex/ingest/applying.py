@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from pyindex.configuration import Configuration
 from pyindex.errors import BusyError, ConflictError
-from pyindex.ingest.plan import Existing, Plan, wanted_key
-from pyindex.ingest.prepared import PreparedSample
+from pyindex.ingest.plan import Existing, Plan
+from pyindex.ingest.reading import PreparedSample
 from pyindex.ingest.tracking import TrackedCorpus
+from pyindex.models import calibrating
 from pyindex.readers.reader import ErrorContext, Layout
 from pyindex.store import corpora, identities, samples
 from pyindex.store.samples import SampleRow
@@ -25,8 +26,8 @@ def read_existing(
 ) -> Existing:
     first_id, listed = txn.state.next_sample_id, corpus.listed if corpus else {}
     identity_ids = identities.ids_of(txn, {sample.labels.identity for sample in incoming})
-    keys = {wanted_key(sample, id_) for id_, sample in enumerate(incoming, first_id)}
-    contents = {sample.content_hash for sample in incoming if sample.file_name and sample.prepared}
+    keys = {sample.wanted_key(id_) for id_, sample in enumerate(incoming, first_id)}
+    contents = {sample.content_hash for sample in incoming if sample.file_name and sample.input}
     return Existing(
         first_id,
         txn.state.next_identity_id,
@@ -59,12 +60,18 @@ def report_twins(
 
 
 def apply_plan(
-    txn: Transaction, plan: Plan, incoming: Sequence[PreparedSample], corpus: TrackedCorpus | None
+    txn: Transaction,
+    plan: Plan,
+    incoming: Sequence[PreparedSample],
+    corpus: TrackedCorpus | None,
+    layout: Layout | None,
 ) -> None:
     """Write the samples and their identities. Descriptors are the caller's to write."""
-    prepared = [incoming[position].prepared for position in plan.inserts]
+    prepared = [incoming[position].input for position in plan.inserts]
     if None in prepared:
         raise BusyError(f"{txn.name}: another writer changed this corpus's samples. Try again.")
+    _record_layout(txn, layout)
+    calibrating.forget_strangers_among(txn, plan.deletes)
     if corpus and (corpus.listed or plan.inserts):
         corpora.save(txn, corpus.row)
     if not corpus:
@@ -80,9 +87,9 @@ def apply_plan(
     identities.drop_empty(txn, plan.new_identities.keys() - used)
 
 
-def record_layout(txn: Transaction, layout: Layout | None) -> None:
-    options = Configuration.from_json(txn.state.options)
+def _record_layout(txn: Transaction, layout: Layout | None) -> None:
+    config = Configuration.from_json(txn.state.options)
     if layout:
         with ErrorContext(None, "the source"):
-            joined = (options.layout or layout).joined(layout)
-        txn.state.options = replace(options, layout=joined).to_json()
+            joined = (config.layout or layout).joined(layout)
+        txn.state.options = replace(config, layout=joined).to_json()

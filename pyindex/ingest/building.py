@@ -1,4 +1,4 @@
-"""Making a new index."""
+"""Building a new index in a scratch database, through the same plan as any other write."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError, StorageError
-from pyindex.ingest.applying import apply_plan, read_existing, record_layout, report_twins
+from pyindex.ingest.applying import apply_plan, read_existing, report_twins
 from pyindex.ingest.plan import plan_write
-from pyindex.ingest.prepared import PreparedSample
-from pyindex.ingest.reading import SourceReader
+from pyindex.ingest.reading import PreparedSample, SourceReader
 from pyindex.ingest.tracking import TrackedCorpus, track
 from pyindex.jobs import Job
 from pyindex.models.refitting import fit_first
@@ -22,47 +21,46 @@ from pyindex.store.transaction import State, Transaction
 
 
 def build(
-    source_reader: SourceReader | None,
+    reader: SourceReader | None,
     destination: Location,
-    options: Configuration,
+    config: Configuration,
     overwrite: bool,
     job: Job,
 ) -> None:
-    """An interrupted build of a corpus goes on from the files that it had read and indexed."""
+    """Build and publish an index. An interrupted build of the same corpus is resumed."""
     with staging.staged(destination, overwrite) as scratch:
-        if not (source_reader and _resumes(scratch, source_reader, options)):
+        if not (reader and _resumes(scratch, reader, config)):
             staging.clear(scratch)
-            scratch.initialise(State(options.to_json()))
-        if source_reader:
-            _fill(scratch, source_reader, job)
+            scratch.initialise(State(config.to_json()))
+        if reader:
+            _fill(scratch, reader, job)
             fit_first(scratch, job)
         with scratch.writing() as txn:
             txn.state.ready = True
 
 
-def _resumes(scratch: Database, source_reader: SourceReader, options: Configuration) -> bool:
+def _resumes(scratch: Database, reader: SourceReader, config: Configuration) -> bool:
     with suppress(StorageError), scratch.reading() as txn:
         places = [row.location for row in corpora.everything(txn)]
-        same_corpus = source_reader.corpus is not None and places == [source_reader.corpus.location]
+        same_corpus = reader.corpus is not None and places == [reader.corpus.location]
         begun = replace(Configuration.from_json(txn.state.options), layout=None)
-        return same_corpus and begun.to_json() == options.to_json()
+        return same_corpus and begun.to_json() == config.to_json()
     return False
 
 
-def _fill(scratch: Database, source_reader: SourceReader, job: Job) -> None:
+def _fill(scratch: Database, reader: SourceReader, job: Job) -> None:
     """Write the samples a batch at a time, so that memory is bounded and a crash loses little."""
     with scratch.reading() as txn:
-        corpus = track(txn, source_reader.corpus) if source_reader.corpus else None
-    for batch in source_reader.read(corpus.listed if corpus else {}, job):
+        corpus = track(txn, reader.corpus) if reader.corpus else None
+    for batch in reader.read(corpus.listed if corpus else {}, job):
         with scratch.writing() as txn:
-            record_layout(txn, source_reader.layout)
-            source_reader.changes.extend(_write(txn, batch, corpus))
+            reader.changes.extend(_write(txn, reader, batch, corpus))
     with scratch.writing() as txn:
         if corpus:  # An interrupted run may have read files that are now gone or damaged.
-            damaged = [
-                row for path, row in corpus.listed.items() if path in source_reader.unreadable
-            ]
-            _write(txn, [], corpus, vanished=[*corpus.vanished(source_reader.unreadable), *damaged])
+            damaged = [row for path, row in corpus.listed.items() if path in reader.unreadable]
+            _write(
+                txn, reader, [], corpus, vanished=[*corpus.vanished(reader.unreadable), *damaged]
+            )
         if not txn.state.sample_count:
             raise InputError(
                 "source: it has no samples that can be read. `create` makes an empty index."
@@ -71,13 +69,14 @@ def _fill(scratch: Database, source_reader: SourceReader, job: Job) -> None:
 
 def _write(
     txn: Transaction,
+    reader: SourceReader,
     batch: Sequence[PreparedSample],
     corpus: TrackedCorpus | None,
     vanished: Sequence[SampleRow] = (),
 ) -> Changes:
     plan = plan_write(batch, read_existing(txn, batch, corpus, vanished), prune=True)
     report_twins(txn, plan, batch, refuse=False)
-    apply_plan(txn, plan, batch, corpus)
+    apply_plan(txn, plan, batch, corpus, reader.layout)
     if txn.changed_samples:  # An interrupted run's model is then of another corpus.
         models.activate(txn, None)
     return plan.changes

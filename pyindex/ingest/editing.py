@@ -23,10 +23,6 @@ def identity_id(txn: Transaction, name: str) -> int:
     return ids[name]
 
 
-def rows_of_identity(txn: Transaction, name: str) -> list[SampleRow]:
-    return samples.find(txn, "identity_id", [identity_id(txn, name)])
-
-
 def rows_of_identities(txn: Transaction, names: Iterable[str]) -> list[SampleRow]:
     return samples.find(txn, "identity_id", {identity_id(txn, name) for name in names})
 
@@ -71,12 +67,12 @@ def rename(txn: Transaction, old: str, new: str) -> None:
 
 
 def merge(txn: Transaction, name: str, into: str) -> None:
-    rows, heir = rows_of_identity(txn, name), identity_id(txn, into)
-    if rows[0].identity_id == heir:
+    rows, successor = rows_of_identities(txn, [name]), identity_id(txn, into)
+    if rows[0].identity_id == successor:
         raise ConflictError(f"identity {name!r}: it cannot be merged into itself.")
-    corpora.move_aliases(txn, rows[0].identity_id, heir)
-    _leave_aliases(txn, clean_text(name, "identity"), rows, heir)
-    samples.update(txn, [(row, row._replace(identity_id=heir)) for row in rows])
+    corpora.move_aliases(txn, rows[0].identity_id, successor)
+    _leave_aliases(txn, clean_text(name, "identity"), rows, successor)
+    samples.update(txn, [(row, row._replace(identity_id=successor)) for row in rows])
     samples.tidy_after(txn, rows)
 
 
@@ -103,9 +99,9 @@ def _obtain(txn: Transaction, name: str) -> int:
     return id_
 
 
-def _leave_aliases(txn: Transaction, name: str, rows: Sequence[SampleRow], heir: int) -> None:
+def _leave_aliases(txn: Transaction, name: str, rows: Sequence[SampleRow], successor: int) -> None:
     """Each corpus that lists one of these samples under a retired name keeps it as an alias."""
     digest = label_digest(name)
     users = {r.corpus_id for r in rows if r.corpus_id and Listing.stored_in(r).identity == digest}
     for corpus_id in users:
-        corpora.add_alias(txn, corpus_id, name, heir)
+        corpora.add_alias(txn, corpus_id, name, successor)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pyindex.errors import ConflictError
-from pyindex.ingest.prepared import Labels, PreparedSample
+from pyindex.ingest.reading import Labels, PreparedSample
 from pyindex.results import Changes
 from pyindex.store.codec import row_digest
 from pyindex.store.samples import SampleRow
@@ -85,10 +85,6 @@ def plan_write(samples: Sequence[PreparedSample], existing: Existing, prune: boo
     return planner.plan
 
 
-def wanted_key(sample: PreparedSample, id_: int) -> str:
-    return sample.key or sample.file_name or f"sample-{id_}"
-
-
 class _Planner:
     def __init__(self, existing: Existing) -> None:
         self.plan, self._existing = Plan(), existing
@@ -150,7 +146,7 @@ class _Planner:
         plan, corpus_id = self.plan, self._existing.corpus_id
         id_, (identity, group, metadata) = self._existing.next_sample_id + position, sample.labels
         listing = json.dumps(Listing.of(sample.key or "", sample.labels)) if corpus_id else None
-        key = wanted_key(sample, id_)
+        key = sample.wanted_key(id_)
         identity_id = self._id(identity)
         row = SampleRow(
             id_, key, identity_id, group, metadata, sample.content_hash, corpus_id, listing

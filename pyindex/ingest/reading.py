@@ -1,22 +1,28 @@
-"""From a source of samples to checked labels and prepared inputs, a batch at a time."""
+"""Reading a source into checked labels and encoded inputs, a batch at a time.
+
+Nothing here touches the database, so the batches can be read on any executor.
+"""
 
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import starmap
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeAlias
 
+from pyindex.arrays import ArrayRows
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError
-from pyindex.ingest.prepared import Failure, PreparedSample, Task
 from pyindex.jobs import Job, numbered_batches
 from pyindex.kinds import KindSpec
-from pyindex.readers.reader import Layout
-from pyindex.readers.samples import Sample, normalised
+from pyindex.readers.reader import ErrorContext, Layout, Reader
+from pyindex.readers.samples import Sample, Samples, clean_text, metadata_json, normalised, path_of
 from pyindex.results import Changes
+from pyindex.sources.contents import content_hash
 from pyindex.sources.corpus import Corpus, list_corpus
+from pyindex.store.codec import digest, encode, encode_rows
 from pyindex.store.samples import SampleRow
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Sample]
@@ -24,56 +30,93 @@ Source: TypeAlias = str | os.PathLike[str] | Iterable[Sample]
 _log = logging.getLogger("pyindex")
 
 
+class Labels(NamedTuple):
+    identity: str
+    group: str | None
+    metadata: str | None
+
+
+class PreparedSample(NamedTuple):
+    key: str | None
+    """The key that the caller gave it, or its path in its corpus."""
+    file_name: str | None
+    """The last two parts of its file's path, or None for an item in memory."""
+    labels: Labels
+    content_hash: int
+    input: bytes | None
+    """The encoded input, or None if the index already has this content at this path."""
+    layout: Layout | None = None
+
+    def wanted_key(self, number: int) -> str:
+        return self.key or self.file_name or f"sample-{number}"
+
+
+class _Failure(NamedTuple):
+    key: str
+    problem: str
+
+
+class _Batch(NamedTuple):
+    first: int
+    """The first sample's position in its source."""
+    samples: Sequence[Sample]
+    known_hashes: Sequence[int | None]
+    """The content hash that the index has for each sample's path, if any."""
+
+
 @dataclass
 class SourceReader:
+    """Reads one source, and keeps the record of what was skipped."""
+
     kind: KindSpec
     layout: Layout | None
+    """What all samples must have in common. In an empty index, the first sample sets it."""
     samples: Iterable[Sample]
     skip_bad: bool
     corpus: Corpus | None = None
     changes: Changes = field(default_factory=Changes)
     unreadable: set[str] = field(default_factory=set)
-    """The keys, or the folders above them, that were skipped."""
+    """The paths of the files and folders that were skipped."""
 
     @classmethod
     def of(
         cls,
         source: Source,
-        options: Configuration,
+        config: Configuration,
         pattern: str | None = None,
         skip_bad: bool = False,
-    ) -> "SourceReader":
-        kind = options.kind_spec
+    ) -> Self:
+        kind = config.kind_spec
         if not isinstance(source, str | os.PathLike):
             if not isinstance(source, Iterable):
                 raise InputError("source: expected a folder, a manifest or an iterable of Samples.")
-            return cls(kind, options.layout, source, skip_bad)
+            return cls(kind, config.layout, source, skip_bad)
         corpus = list_corpus(source, kind.reader, pattern)
         changes = Changes(ignored=corpus.ignored)
-        source_reader = cls(kind, options.layout, corpus.samples, skip_bad, corpus, changes)
+        reader = cls(kind, config.layout, corpus.samples, skip_bad, corpus, changes)
         for key, problem in corpus.problems.items():
-            source_reader._reject(key, problem)
-        return source_reader
+            reader._reject(key, problem)
+        return reader
 
     def read(self, listed: Mapping[str, SampleRow], job: Job) -> Iterator[list[PreparedSample]]:
-        """`listed` has the corpus's samples by path. Unchanged files are not prepared again."""
+        """Yield batches. A file that is unchanged since it was `listed` is only hashed."""
         known = {path: row.content_hash for path, row in listed.items()}
         total = len(self.samples) if isinstance(self.samples, Sized) else None
 
-        def task(first: int, batch: Sequence[Sample]) -> Task:
-            hashes = [known.get(normalised(s.key or "")) for s in batch] if known else []
-            return Task(first, batch, hashes or [None] * len(batch))
+        def batch(first: int, samples: Sequence[Sample]) -> _Batch:
+            hashes = [known.get(normalised(s.key or "")) for s in samples] if known else []
+            return _Batch(first, samples, hashes or [None] * len(samples))
 
         done = 0
-        tasks = starmap(task, numbered_batches(self.samples, self.kind.batch))
-        for outcomes in job.map_if_slow(partial(Task.read, reader=self.kind.reader), tasks):
+        batches = starmap(batch, numbered_batches(self.samples, self.kind.batch))
+        for outcomes in job.map_if_slow(partial(_read_batch, self.kind.reader), batches):
             admitted = [o for number, o in enumerate(outcomes, done) if self._admits(o, number)]
             done += len(outcomes)
             job.report("reading", done, total)
             yield [outcome for outcome in admitted if isinstance(outcome, PreparedSample)]
 
-    def _admits(self, outcome: PreparedSample | Failure, number: int) -> bool:
-        if isinstance(outcome, Failure):
+    def _admits(self, outcome: PreparedSample | _Failure, number: int) -> bool:
+        if isinstance(outcome, _Failure):
             self._reject(*outcome)
             return False
         if outcome.layout and outcome.layout != self.layout:
@@ -92,3 +135,58 @@ class SourceReader:
         _log.warning("Skipped %s", problem)
         self.changes.skipped.append(problem)
         self.unreadable.add(normalised(key))
+
+
+def _read_batch(reader: Reader, batch: _Batch) -> Sequence[PreparedSample | _Failure]:
+    if isinstance(batch.samples, Samples) and (prepared := _read_columns(reader, batch.samples)):
+        return prepared
+    pairs = enumerate(zip(batch.samples, batch.known_hashes, strict=True), batch.first)
+    return [_read_one(reader, number, sample, known) for number, (sample, known) in pairs]
+
+
+def _read_columns(reader: Reader, table: Samples) -> list[PreparedSample] | None:
+    """Read whole arrays at once. On any error return None, so that `_read_one` names it."""
+    rows = reader.prepare_rows(table.items, None)
+    if not isinstance(rows, ArrayRows):
+        return None
+    layout, labels, blobs = reader.layout(rows[0]), cache(_labels), encode_rows(rows)
+    try:
+        return [
+            PreparedSample(_key(key), None, labels(identity, group), digest(blob), blob, layout)
+            for blob, (identity, key, group) in zip(blobs, table.columns(), strict=True)
+        ]
+    except (InputError, TypeError):
+        return None
+
+
+def _read_one(
+    reader: Reader, number: int, sample: Any, known_hash: int | None
+) -> PreparedSample | _Failure:
+    if not isinstance(sample, Sample):
+        raise InputError(f"sample {number}: expected a Sample, not {type(sample).__name__}.")
+    name, path = f"sample {sample.key or number}", path_of(sample.item)
+    try:
+        with ErrorContext(sample.item, name):
+            labels = _labels(sample.identity, sample.group, sample.metadata)
+            key, file_name, content = _key(sample.key), None, None
+            if path is not None:
+                ending = "/".join(Path(path).absolute().parts[-2:])
+                file_name = key or clean_text(ending, "the name")
+                # It is hashed first, so that if it changes meanwhile the next sync reads it again.
+                if (content := content_hash(sample.item)) == known_hash:
+                    return PreparedSample(key, file_name, labels, content, None)
+        prepared = reader.prepare(sample.item, name, None)
+    except InputError as error:
+        return _Failure(str(sample.key), str(error))
+    blob, layout = encode(prepared), reader.layout(prepared)
+    return PreparedSample(key, file_name, labels, content or digest(blob), blob, layout)
+
+
+def _labels(identity: Any, group: Any, metadata: Any = None) -> Labels:
+    name = clean_text(identity, "the identity")
+    sitting = None if group is None else clean_text(group, "the group")
+    return Labels(name, sitting, metadata_json(metadata))
+
+
+def _key(key: Any) -> str | None:
+    return None if key is None else clean_text(key, "the key")

@@ -1,29 +1,41 @@
-"""The write path, and what every write must also do: keep the model, cache and file in order."""
+"""The write path. `Writer._write` calls its stages in order, and `Writer.maintain` follows it."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from pyindex.arrays import ArrayDict
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError, PyIndexError
-from pyindex.index import summary
-from pyindex.ingest.applying import apply_plan, read_existing, record_layout, report_twins
+from pyindex.ingest import editing
+from pyindex.ingest.applying import apply_plan, read_existing, report_twins
 from pyindex.ingest.plan import Plan, plan_write
-from pyindex.ingest.prepared import PreparedSample
-from pyindex.ingest.reading import SourceReader
+from pyindex.ingest.reading import PreparedSample, SourceReader
 from pyindex.ingest.tracking import TrackedCorpus, track
 from pyindex.jobs import Job
 from pyindex.models import calibrating, persistence, refitting
 from pyindex.models.training import train_in_memory
 from pyindex.models.version import ModelVersion
-from pyindex.search.snapshots import SnapshotLoader, discard_cache
+from pyindex.search.snapshots import SnapshotLoader, erase_local_copies
 from pyindex.store import erasure, models, strangers
 from pyindex.store.database import Database
 from pyindex.store.models import EncodedVectors
+from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import CommitId, State, Transaction
 
 _log = logging.getLogger("pyindex")
+
+
+@dataclass(frozen=True)
+class _Embedded:
+    """Incoming samples, embedded before the write lock is taken."""
+
+    version: ModelVersion
+    vectors: dict[int, EncodedVectors]
+    """By the sample's position."""
+    commit_id: CommitId
+    """The state of the database when the model was read, or fitted as its first."""
 
 
 class Writer:
@@ -31,66 +43,124 @@ class Writer:
         self._database, self._snapshots = database, snapshots
         self._reminded: int | None = None  # The last model that was said to be due for a refit.
 
-    def enrol(
+    def enrol(self, reader: SourceReader, job: Job) -> list[str]:
+        """Enrol a source in one transaction, and return its samples' keys."""
+        return self._write(reader, self._read(reader, job), job, prune=False)
+
+    def sync(
         self,
-        source_reader: SourceReader,
+        reader: SourceReader,
         job: Job,
-        prune: bool = False,
-        dry_run: bool = False,
-        before_removing: Callable[[list[str], int], None] | None = None,
-    ) -> list[str]:
-        """Read and embed a source with no lock held, then write it in one transaction."""
-        with self._database.reading() as txn:
-            known = track(txn, source_reader.corpus).listed if source_reader.corpus else {}
-        incoming = [sample for batch in source_reader.read(known, job) for sample in batch]
-        if source_reader.corpus and not incoming:
-            raise InputError(f"{source_reader.corpus.location}: none of its samples can be read.")
+        dry_run: bool,
+        before_removing: Callable[[list[str], int], None] | None,
+    ) -> None:
+        """Enrol a corpus, and remove the samples whose files it no longer has."""
+        incoming = self._read(reader, job)
         if dry_run or before_removing:
-            with self._database.writing() as txn:
-                plan = _plan(txn, source_reader, incoming, prune)[0]
+            with self._database.writing() as txn:  # Planning needs today's format.
+                plan, corpus = _plan(txn, reader, incoming, prune=True)
             if dry_run:
-                source_reader.changes.extend(plan.changes)
-                return plan.keys
+                return reader.changes.extend(plan.changes)
             assert before_removing
-            before_removing(plan.changes.removed, len(known))
+            before_removing(plan.changes.removed, len(corpus.listed if corpus else ()))
+        self._write(reader, incoming, job, prune=True)
+        return None
+
+    def _read(self, reader: SourceReader, job: Job) -> list[PreparedSample]:
+        with self._database.reading() as txn:
+            listed = track(txn, reader.corpus).listed if reader.corpus else {}
+        incoming = [sample for batch in reader.read(listed, job) for sample in batch]
+        if reader.corpus and not incoming:
+            raise InputError(f"{reader.corpus.location}: none of its samples can be read.")
+        return incoming
+
+    def _write(
+        self, reader: SourceReader, incoming: Sequence[PreparedSample], job: Job, prune: bool
+    ) -> list[str]:
+        """Embed with no lock held. Then take the lock to plan, apply and store the vectors."""
         while incoming:
-            commit_id, version, embedded = self._embed(source_reader, incoming, job)
+            embedded = self._embed(reader, incoming, job)
             with self.transaction() as txn:
-                is_first = txn.state.model_id is None
-                if not (
-                    txn.state.commit_id == commit_id
-                    if is_first
-                    else self._snapshots.model(txn) is version
-                ):
-                    continue  # Another writer changed the model meanwhile.
-                plan, corpus = _plan(txn, source_reader, incoming, prune)
+                if not self._is_current(txn, embedded):
+                    continue
+                plan, corpus = _plan(txn, reader, incoming, prune)
                 report_twins(txn, plan, incoming, refuse=corpus is None)
-                record_layout(txn, source_reader.layout)
-                calibrating.forget_strangers_among(txn, plan.deletes)
-                apply_plan(txn, plan, incoming, corpus)
-                descriptors = {row.id: embedded[i] for i, row in plan.inserts.items()}
-                models.insert_descriptors(txn, version.id, descriptors)
-                if is_first:
-                    _start_with(txn, version)
-            source_reader.changes.extend(plan.changes)
+                apply_plan(txn, plan, incoming, corpus, reader.layout)
+                _store_vectors(txn, plan, embedded)
+            reader.changes.extend(plan.changes)
             return plan.keys
         return []
 
+    def _embed(
+        self, reader: SourceReader, incoming: Sequence[PreparedSample], job: Job
+    ) -> _Embedded:
+        """Embed the samples under the model in force, or else fit a first model to them."""
+        with self._database.reading() as txn:
+            state, version = txn.state, self._snapshots.model(txn)
+            rows = {} if version else _plan(txn, reader, incoming, prune=False)[0].inserts
+        inputs = {
+            position: sample.input for position, sample in enumerate(incoming) if sample.input
+        }
+        if version:
+            return _Embedded(
+                version, version.encode_inputs(inputs, reader.kind.batch, job), state.commit_id
+            )
+        config = Configuration.from_json(state.options)
+        by_id = {row.id: inputs[position] for position, row in rows.items()}
+        version, vectors = train_in_memory(
+            state.next_model_id, [*rows.values()], by_id, config, job
+        )
+        return _Embedded(version, {i: vectors[row.id] for i, row in rows.items()}, state.commit_id)
+
+    def _is_current(self, txn: Transaction, embedded: _Embedded) -> bool:
+        """False if another writer has changed the model since the samples were embedded."""
+        if txn.state.model_id is None:
+            return txn.state.commit_id == embedded.commit_id
+        return self._snapshots.model(txn) is embedded.version
+
+    def remove(self, select: Callable[[Transaction], list[SampleRow]]) -> list[str]:
+        """Remove the samples that `select` finds, and the stored strangers who are those people."""
+        with self._database.reading() as txn:
+            lookalikes = (
+                calibrating.strangers_matching(txn, select(txn)) if strangers.exist(txn) else ()
+            )
+        with self.transaction() as txn:
+            strangers.delete(txn, lookalikes)
+            return editing.remove(txn, select(txn))
+
+    def refit(self, job: Job, changes: dict[str, object]) -> None:
+        refitting.refit(self._database, job, changes)
+        self._database.empty_wal()
+        self.maintain()
+
+    def calibrate(self, prepared: Sequence[ArrayDict]) -> None:
+        inputs = calibrating.encode_strangers(prepared)
+        while True:  # They are scored with no lock held, so a refit may come in between.
+            with self._database.reading() as txn:
+                model_id = txn.state.model_id
+                calibration = calibrating.measure_under_current_model(txn, inputs)
+            with self.transaction() as txn:
+                if txn.state.model_id == model_id:
+                    return calibrating.save(txn, inputs, calibration)
+
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """A write, then any refit that it calls for, and the erasure of what it removed."""
+        """Open a write transaction, and call `maintain` once it has committed."""
         with self._database.writing() as txn:
             yield txn
             if txn.state.model_id and not txn.state.sample_count:
                 _drop_model(txn)
             if txn.removed_something:  # Before the commit too, in case nothing runs after it.
-                discard_cache(self._database.location)
+                erase_local_copies(self._database.location)
         if txn.removed_something:
-            discard_cache(self._database.location)
+            erase_local_copies(self._database.location)
         self.maintain(txn.state, txn.removed_something)
 
     def maintain(self, state: State | None = None, removed: bool = False) -> None:
-        """It follows a commit, so a failure here is a warning and not the write's failure."""
+        """Refit the model, tune the search and erase removed data, as far as each is due.
+
+        The write before it has committed, so a failure here is only a warning.
+        """
         if state is None:
             with self._database.reading() as txn:
                 state = txn.state
@@ -102,60 +172,49 @@ class Writer:
         erasure.erase(self._database, state, removed)
 
     def _refit_if_due(self, state: State) -> State:
-        # A removal during a refit makes another due at once.
-        while refitting.is_due(state) and refitting.refits_itself(state):
+        while refitting.is_due(state) and refitting.is_automatic(state):
             refitted = False
             with suppress(refitting.LeaseLostError):
                 refitted = refitting.refit(self._database, Job())
             with self._database.reading() as txn:
                 state = txn.state
-            if not (refitted and state.refit_after):
+            if not (refitted and state.refit_after):  # A removal during a refit calls for another.
                 return state
         is_wanted = refitting.is_due(state) and Configuration.from_json(state.options).auto_refit
         if is_wanted and self._reminded != state.model_id:
             self._reminded = state.model_id
-            _log.warning("%s: %s", self._database.name, summary.refit_note(state))
+            _log.warning("%s: %s", self._database.name, refitting.reminder(state))
         return state
-
-    def _embed(
-        self, source_reader: SourceReader, incoming: Sequence[PreparedSample], job: Job
-    ) -> tuple[CommitId, ModelVersion, dict[int, EncodedVectors]]:
-        """Embed the samples, by position, under the model in force or else under a first model."""
-        with self._database.reading() as txn:
-            state, version = txn.state, self._snapshots.model(txn)
-            rows = {} if version else _plan(txn, source_reader, incoming, prune=False)[0].inserts
-        inputs = {i: sample.prepared for i, sample in enumerate(incoming) if sample.prepared}
-        options = Configuration.from_json(state.options)
-        if version is None:
-            by_id = {row.id: inputs[position] for position, row in rows.items()}
-            version, embedded = train_in_memory(
-                state.next_model_id, list(rows.values()), by_id, options, job
-            )
-            return state.commit_id, version, {i: embedded[row.id] for i, row in rows.items()}
-        return state.commit_id, version, version.embed_inputs(inputs, options.kind_spec.batch, job)
 
 
 def _plan(
-    txn: Transaction, source_reader: SourceReader, incoming: Sequence[PreparedSample], prune: bool
+    txn: Transaction, reader: SourceReader, incoming: Sequence[PreparedSample], prune: bool
 ) -> tuple[Plan, TrackedCorpus | None]:
-    corpus = track(txn, source_reader.corpus) if source_reader.corpus else None
-    vanished = corpus.vanished(source_reader.unreadable) if corpus else []
+    corpus = track(txn, reader.corpus) if reader.corpus else None
+    vanished = corpus.vanished(reader.unreadable) if corpus else []
     return plan_write(incoming, read_existing(txn, incoming, corpus, vanished), prune), corpus
 
 
-def _start_with(txn: Transaction, version: ModelVersion) -> None:
-    persistence.save(txn, version)
-    models.activate(txn, version.id)
-    txn.state.next_model_id, txn.state.changes_since_fit = version.id + 1, 0
-    if strangers.exist(txn):  # They outlived an earlier gallery, and a refit calibrates on them.
-        txn.require_refit()
+def _store_vectors(txn: Transaction, plan: Plan, embedded: _Embedded) -> None:
+    """Store the new samples' vectors, and their model if it is the index's first."""
+    version = embedded.version
+    vectors = {row.id: embedded.vectors[position] for position, row in plan.inserts.items()}
+    models.insert_descriptors(txn, version.id, vectors)
+    if txn.state.model_id is None:
+        persistence.save(txn, version)
+        models.activate(txn, version.id)
+        txn.state.next_model_id, txn.state.changes_since_fit = version.id + 1, 0
+        if strangers.exist(
+            txn
+        ):  # They outlived an earlier gallery, and a refit calibrates on them.
+            txn.require_refit()
 
 
 def _drop_model(txn: Transaction) -> None:
+    """An emptied index forgets its model, and the shape of its samples unless strangers have it."""
     models.activate(txn, None)
     models.drop_unused(txn, after=0, limit=1)
     txn.state.changes_since_fit, txn.state.refit_after = 0, None
     if not strangers.exist(txn):
-        txn.state.options = replace(
-            Configuration.from_json(txn.state.options), layout=None
-        ).to_json()
+        config = Configuration.from_json(txn.state.options)
+        txn.state.options = replace(config, layout=None).to_json()

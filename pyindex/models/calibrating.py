@@ -4,26 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pyindex.arrays import ArrayDict, dense_labels
 from pyindex.configuration import Configuration
-from pyindex.errors import NotFoundError
-from pyindex.learning.calibration.thresholds import Calibration, score_strangers
+from pyindex.errors import InputError, NotFoundError
+from pyindex.learning.calibration.thresholds import FEWEST_PAIRS, Calibration, score_strangers
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.models import persistence
 from pyindex.models.version import ModelVersion
-from pyindex.search.gallery import Gallery
 from pyindex.store import models, samples, strangers
-from pyindex.store.codec import decode
+from pyindex.store.codec import decode, encode
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Operation, Transaction
+
+
+def encode_strangers(prepared: Sequence[ArrayDict]) -> list[bytes]:
+    if 0 < len(prepared) < FEWEST_PAIRS:
+        raise InputError(f"strangers: {len(prepared)} are too few. Give {FEWEST_PAIRS} or more.")
+    return list(map(encode, prepared))
 
 
 def measure(txn: Transaction, version: ModelVersion, inputs: Sequence[bytes]) -> Calibration | None:
     """Score strangers against the whole gallery. That is slow, so `txn` should only be reading."""
     if not inputs:
         return None
-    vectors = version.vectors([decode(data) for data in inputs])
-    scorer = Gallery.load(txn, version).scorer
+    vectors = version.embed([decode(data) for data in inputs])
+    scorer = _scorer(txn, version, None)
     scores = score_strangers(scorer, vectors, version.model.hyperparameters.scoring)
     return version.model.calibration.with_own(scores)
 
@@ -50,20 +56,21 @@ def forget_strangers_among(txn: Transaction, rows: Sequence[SampleRow]) -> None:
 
 
 def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes]:
-    """The stored strangers whom the model would name as the owners of these samples.
+    """The stored strangers whom the model would name as someone whose every sample is in `rows`.
 
     Someone may have been a stranger before they were enrolled.
     """
-    inputs = strangers.inputs(txn)
+    inputs, removed = strangers.inputs(txn), {row.id for row in rows}
+    owners = samples.find(txn, "identity_id", {row.identity_id for row in rows})
+    staying = {row.identity_id for row in owners if row.id not in removed}
+    rows = [row for row in rows if row.identity_id not in staying]
     if not inputs or not rows or txn.state.model_id is None:
         return set()
     version = persistence.load(txn, txn.state.model_id)
     if not version.model.calibration.strangers:  # The gallery is too small to tell.
         return set()
-    ((_, labels, _, joined),) = models.vectors(txn, version.id, [row.id for row in rows])
-    theirs = np.frombuffer(joined, "<f4").reshape(len(labels), -1)
-    scorer = IdentityScorer.of(theirs, GroupIndex.of(np.unique(labels, return_inverse=True)[1]))
-    vectors = version.vectors([decode(data) for data in inputs])
+    scorer = _scorer(txn, version, [row.id for row in rows])
+    vectors = version.embed([decode(data) for data in inputs])
     scores = score_strangers(scorer, vectors, version.model.hyperparameters.scoring).max(axis=1)
     rate = min(
         Configuration.from_json(txn.state.options).false_accept_rate,
@@ -71,3 +78,10 @@ def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes
     )
     threshold = version.model.calibration.threshold(rate, version.training_counts.identities, 0)
     return {data for data, score in zip(inputs, scores, strict=True) if score >= threshold}
+
+
+def _scorer(txn: Transaction, version: ModelVersion, ids: Sequence[int] | None) -> IdentityScorer:
+    """A scorer for these samples, or for all."""
+    _, labels, _, vectors = zip(*models.vectors(txn, version.id, ids), strict=True)
+    group_index = GroupIndex.of(dense_labels(np.concatenate(labels)))
+    return IdentityScorer.of(np.concatenate(vectors), group_index)

@@ -20,13 +20,15 @@ from pyindex.models.version import ModelVersion, describe_stored
 from pyindex.store import models, samples, strangers
 from pyindex.store.transaction import State, Transaction, Transactions
 
-GROWTH = 1.15  # A refit is due when as many samples have changed as would grow it by this factor.
+# A refit is due when as many samples have changed as would grow the gallery by this factor. Less
+# keeps the accuracy of `benchmarks.accuracy enrolment` nearer a build's, and refits more often.
+GROWTH = 1.15
 _LEASE_SECONDS = 60  # Automatic refits leave a lease this young to its holder.
-_DELETED_AT_ONCE = 2000
+_DELETED_AT_ONCE = 2000  # More rows in a transaction would hold other writers up for longer.
 
 
 class LeaseLostError(BusyError):
-    pass
+    """A later refit, or the removal of every sample, has taken this refit's lease."""
 
 
 def is_due(state: State) -> bool:
@@ -34,9 +36,22 @@ def is_due(state: State) -> bool:
     return state.sample_count > 0 and (changed or state.refit_after is not None)
 
 
-def refits_itself(state: State) -> bool:
-    options = Configuration.from_json(state.options)
-    return options.auto_refit and state.sample_count <= options.kind_spec.quick_refit
+def is_automatic(state: State) -> bool:
+    config = Configuration.from_json(state.options)
+    return config.auto_refit and state.sample_count <= config.kind_spec.quick_refit
+
+
+def reminder(state: State) -> str:
+    """Tell the user why a refit is due."""
+    if state.refit_after:
+        return (
+            "A refit is due: the model was fitted to someone who has since been removed, and holds"
+            " traces of them. Run `pyindex refit`."
+        )
+    return (
+        f"A refit is due: {state.changes_since_fit} samples were added, moved or removed since the"
+        " model was fitted. Run `pyindex refit`."
+    )
 
 
 def refit(store: Transactions, job: Job, changes: dict[str, object] | None = None) -> bool:
@@ -48,15 +63,15 @@ def refit(store: Transactions, job: Job, changes: dict[str, object] | None = Non
     with store.writing() as txn:
         state = txn.state
         taken = state.lease_model_id and abs(time.time() - state.lease_time) < _LEASE_SECONDS
-        if changes is None and (taken or not (is_due(state) and refits_itself(state))):
+        if changes is None and (taken or not (is_due(state) and is_automatic(state))):
             return False
-        options = Configuration.from_json(state.options).updated(changes or {})
+        config = Configuration.from_json(state.options).updated(changes or {})
         if not state.sample_count:
-            state.options = options.to_json()
+            state.options = config.to_json()
             return False
         model_id = _lease(state)
     try:
-        _Refit(store, options, job, model_id).run(changes or {})
+        _Refit(store, config, job, model_id).run(changes or {})
     except GalleryEmptiedError:
         raise _overtaken(txn) from None
     finally:
@@ -65,7 +80,7 @@ def refit(store: Transactions, job: Job, changes: dict[str, object] | None = Non
 
 
 def fit_first(store: Transactions, job: Job) -> None:
-    """A build's model. If this is interrupted, the next call goes on with what it had saved."""
+    """Fit a build's model. After an interruption, this goes on from what had been saved."""
     with store.writing() as txn:
         model_id = txn.state.model_id or txn.state.lease_model_id or _lease(txn.state)
     _Refit(store, Configuration.from_json(txn.state.options), job, model_id).run({})
@@ -75,10 +90,8 @@ def fit_first(store: Transactions, job: Job) -> None:
 def describe_missing(store: Transactions, version: ModelVersion, job: Job, after: int = 0) -> int:
     """Describe the samples that have no descriptor under a model; return the last one's id."""
     with store.reading() as txn:
-        size, total = (
-            Configuration.from_json(txn.state.options).kind_spec.batch,
-            txn.state.sample_count,
-        )
+        size = Configuration.from_json(txn.state.options).kind_spec.batch
+        total = txn.state.sample_count
         done = models.described_count(txn, version.id) if job.progress else 0
     batches: list[list[int]] = []
 
@@ -103,10 +116,8 @@ def describe_missing(store: Transactions, version: ModelVersion, job: Job, after
 
 
 class _Refit:
-    def __init__(
-        self, store: Transactions, options: Configuration, job: Job, model_id: int
-    ) -> None:
-        self._store, self._options, self._work, self._model_id = store, options, job, model_id
+    def __init__(self, store: Transactions, config: Configuration, job: Job, model_id: int) -> None:
+        self._store, self._config, self._job, self._model_id = store, config, job, model_id
 
     def run(self, changes: dict[str, object]) -> None:
         store = self._store
@@ -120,7 +131,7 @@ class _Refit:
         version = source if isinstance(source, ModelVersion) else self._fit(source)
         last = 0
         while True:
-            last = describe_missing(store, version, self._work, last)
+            last = describe_missing(store, version, self._job, last)
             with _leased(store, version.id, write=False) as txn:
                 given = strangers.inputs(txn)
                 calibration = calibrating.measure(txn, version, given)
@@ -132,15 +143,15 @@ class _Refit:
 
     def _fit(self, everyone: SampleLabels) -> ModelVersion:
         """Save a new model, and the descriptors of the samples that it was fitted to."""
-        trainer = Trainer(samples.input_source(self._store), self._options, self._work)
+        trainer = Trainer(samples.input_source(self._store), self._config, self._job)
         version, ids, descriptors = trainer.train(self._model_id, everyone)
         with _leased(self._store, version.id) as txn:
             persistence.save(txn, version)
-        for rows in batched(range(len(ids)), self._options.kind_spec.batch):
+        for rows in batched(range(len(ids)), self._config.kind_spec.batch):
             part = slice(rows[0], rows[-1] + 1)
             values = [whole[part] for whole in descriptors]
             _write(self._store, version, ids[part].tolist(), values)
-            self._work.report("indexing", part.stop, len(everyone.ids))
+            self._job.report("indexing", part.stop, len(everyone.ids))
         return version
 
 
@@ -179,7 +190,7 @@ def _overtaken(txn: Transaction) -> LeaseLostError:
 def _write(
     store: Transactions, version: ModelVersion, ids: list[int], values: Sequence[Floats]
 ) -> None:
-    embedded = dict(zip(ids, version.embedded(values), strict=True))
+    embedded = dict(zip(ids, version.encode(values), strict=True))
     with _leased(store, version.id) as txn:
         alive = sorted(samples.existing(txn, ids))
         models.insert_descriptors(txn, version.id, {id_: embedded[id_] for id_ in alive})

@@ -21,6 +21,8 @@ from pyindex.store.models import EncodedVectors
 from pyindex.store.samples import InputSource, SampleRow
 
 _NOISE_SEED = 0xDEC0751  # Not one that made-up data are likely to have been drawn from.
+# These bound the number of samples that a model is fitted to. They trade accuracy on omniglot-10
+# for the time and the memory of its build in benchmarks.speed.
 _FEWEST_FITTED = 800
 _MOST_FITTED = 40_000
 _FITTING_BUDGET = 1e11  # Multiply-adds for one scatter matrix.
@@ -29,7 +31,7 @@ _FITTING_NUMBERS = 4e7  # In all the descriptors; a fit holds several copies.
 
 @dataclass(frozen=True)
 class SampleLabels:
-    """The samples' ids, their identities', and numbers that mark those to hold out together."""
+    """Each sample's id, its identity's id, and a number that those held out together share."""
 
     ids: Ints
     labels: Ints
@@ -48,6 +50,10 @@ class SampleLabels:
         ids, labels, contents, groups = np.concatenate(blocks).T
         return cls(ids, labels, holding_units(labels, groups, contents))
 
+    @classmethod
+    def of_rows(cls, rows: Sequence[SampleRow]) -> Self:
+        return cls.of([[(row.id, row.identity_id, row.content_hash, row.group) for row in rows]])
+
     def __getitem__(self, rows: Ints) -> "SampleLabels":
         return SampleLabels(self.ids[rows], self.labels[rows], self.groups[rows])
 
@@ -63,25 +69,25 @@ class GalleryEmptiedError(Exception):
 @dataclass(frozen=True)
 class Trainer:
     inputs: InputSource
-    options: Configuration
+    config: Configuration
     job: Job
 
     def train(
         self, model_id: int, everyone: SampleLabels
     ) -> tuple[ModelVersion, Ints, list[Floats]]:
-        """The model, with the ids and descriptors of the samples that it was fitted to."""
-        kind, given = self.options.kind_spec, self.options.settings
+        """Choose and fit a model. Also return the ids and descriptors of its training samples."""
+        kind, given = self.config.kind_spec, self.config.overrides
         some = everyone[subsample(everyone.labels, kind.choosing, kind.choosing // 8)]
         examples = self._inputs(some.ids)
-        search_space = kind.search_space(self.options.features, examples, given)
-        some, tried = self.describe(list(search_space.features.values()), some)
+        search_space = kind.search_space(self.config.features, examples, given)
+        some, descriptors = self.describe(list(search_space.features.values()), some)
         self.job.report("choosing settings")
-        offered = dict(zip(search_space.features, tried, strict=True))
+        offered = dict(zip(search_space.features, descriptors, strict=True))
         hyperparameters = choose(offered, some.labels, some.groups, search_space, given)
 
         features = tuple(search_space.features[name] for name in hyperparameters.features)
         described = [offered[name] for name in hyperparameters.features]
-        del offered, tried
+        del offered, descriptors
         if len(some.ids) < len(everyone.ids):
             limit = _fitting_limit(sum(d.values[0].size for d in described))
             some = everyone[subsample(everyone.labels, limit, limit // 10)]
@@ -108,33 +114,37 @@ class Trainer:
         )
 
     def describe(
-        self, features: Sequence[Feature], who: SampleLabels
+        self, features: Sequence[Feature], labels: SampleLabels
     ) -> tuple[SampleLabels, list[Descriptors]]:
-        """Samples that are removed meanwhile drop out."""
+        """Describe the samples, and return the labels of those that were not removed meanwhile."""
         found: list[int] = []
 
         def blobs() -> Iterator[list[bytes]]:
-            for stored in self._stored(who.ids):
+            for stored in self._stored(labels.ids):
                 found.extend(stored)
                 yield list(stored.values())
 
         values, done = list[Floats](), 0
         for batch in self.job.map(partial(describe_stored, features), blobs()):
-            values = values or [np.empty((len(who.ids), *v.shape[1:]), np.float32) for v in batch]
+            values = values or [
+                np.empty((len(labels.ids), *v.shape[1:]), np.float32) for v in batch
+            ]
             for whole, part in zip(values, batch, strict=True):
                 whole[done : done + len(part)] = part
             done += len(batch[0])
-            self.job.report("describing", done, len(who.ids))
-        return who[np.searchsorted(who.ids, found)], _tagged(features, [v[:done] for v in values])
+            self.job.report("describing", done, len(labels.ids))
+        return labels[np.searchsorted(labels.ids, found)], _tagged(
+            features, [v[:done] for v in values]
+        )
 
     def _inputs(self, ids: Ints) -> list[ArrayDict]:
-        """A hundred or so, spread over the gallery."""
+        """Read the inputs of a hundred or so samples, spread over the gallery."""
         spread = ids[:: 1 + len(ids) // 128]
         return [decode(blob) for stored in self._stored(spread) for blob in stored.values()]
 
     def _stored(self, ids: Ints) -> Iterator[dict[int, bytes]]:
         any_left = False
-        for batch in batched(ids.tolist(), self.options.kind_spec.batch):
+        for batch in batched(ids.tolist(), self.config.kind_spec.batch):
             if stored := self.inputs(batch):
                 any_left = True
                 yield dict(sorted(stored.items()))
@@ -146,16 +156,16 @@ def train_in_memory(
     model_id: int,
     rows: Sequence[SampleRow],
     inputs: Mapping[int, bytes],
-    options: Configuration,
+    config: Configuration,
     job: Job,
 ) -> tuple[ModelVersion, dict[int, EncodedVectors]]:
     """Fit a model to samples that are in no database, and embed them all. Both go by sample id."""
-    everyone = SampleLabels.of([[(r.id, r.identity_id, r.content_hash, r.group) for r in rows]])
-    trainer = Trainer(lambda ids: {id_: inputs[id_] for id_ in ids}, options, job)
+    everyone = SampleLabels.of_rows(rows)
+    trainer = Trainer(lambda ids: {id_: inputs[id_] for id_ in ids}, config, job)
     version, ids, descriptors = trainer.train(model_id, everyone)
-    embedded = dict(zip(ids.tolist(), version.embedded(descriptors), strict=True))
+    embedded = dict(zip(ids.tolist(), version.encode(descriptors), strict=True))
     rest = {row.id: inputs[row.id] for row in rows if row.id not in embedded}
-    return version, embedded | version.embed_inputs(rest, options.kind_spec.batch, job)
+    return version, embedded | version.encode_inputs(rest, config.kind_spec.batch, job)
 
 
 def _tagged(features: Sequence[Feature], values: Sequence[Floats]) -> list[Descriptors]:

@@ -1,4 +1,4 @@
-"""A model with the features that it reads: prepared inputs in, vectors out."""
+"""One version of an index's model, which maps prepared inputs to unit vectors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from pyindex.store.models import EncodedVectors
 
 @dataclass(frozen=True)
 class TrainingCounts:
-    """The gallery when the model was fitted."""
+    """The size of the gallery when the model was fitted, and of the part that it was fitted to."""
 
     samples: int
     identities: int
@@ -48,17 +48,22 @@ class ModelVersion:
     def calibration(self) -> Calibration:
         return self.own_calibration or self.model.calibration
 
-    def vectors(self, inputs: Sequence[ArrayDict]) -> Floats:
+    def embed(self, inputs: Sequence[ArrayDict]) -> Floats:
         return self.model.embedding(describe(self.features, inputs))
+
+    @property
+    def reranks(self) -> bool:
+        """Whether a later stage may reorder the identities that retrieval finds."""
+        return bool(self.model.mht.local_spaces or self.in_parts)
 
     @cached_property
     def in_parts(self) -> tuple[InParts, FeatureTransform] | None:
-        """The feature that describes a sample in parts, if there is one, and what reduces them."""
+        """The feature that describes a sample as several parts, if any, and its transform."""
         pairs = zip(self.features, self.model.embedding.stages, strict=True)
         return next(((f, stage) for f, stage in pairs if isinstance(f, InParts)), None)
 
-    def embedded(self, descriptors: Sequence[Floats]) -> list[EncodedVectors]:
-        """What is stored for each sample. Plain vectors are not reduced, so not stored twice."""
+    def encode(self, descriptors: Sequence[Floats]) -> list[EncodedVectors]:
+        """Encode each sample's vector and reduced descriptor. Plain vectors have no reduced one."""
         reduced = self.model.embedding.reduce(descriptors)
         compact: ArrayDict = {}
         for position, (feature, logs) in enumerate(zip(self.features, reduced, strict=True)):
@@ -70,14 +75,14 @@ class ModelVersion:
         blobs = encode_rows(ArrayRows(compact)) if compact else [b""] * len(vectors)
         return list(map(EncodedVectors, map(np.ndarray.tobytes, vectors), blobs))
 
-    def embed_inputs(
+    def encode_inputs(
         self, inputs: Mapping[int, bytes], batch: int, job: Job
     ) -> dict[int, EncodedVectors]:
-        """What is stored for each of these encoded inputs, under the same numbers."""
+        """Describe and `encode` stored inputs in batches. The result has the same keys."""
         described = job.map(
             partial(describe_stored, self.features), batched(inputs.values(), batch)
         )
-        return dict(zip(inputs, chain.from_iterable(map(self.embedded, described)), strict=True))
+        return dict(zip(inputs, chain.from_iterable(map(self.encode, described)), strict=True))
 
 
 def describe(features: Sequence[Feature], inputs: Sequence[ArrayDict]) -> list[Floats]:

@@ -3,7 +3,7 @@
 import os
 import threading
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,12 +11,11 @@ from PIL import Image
 from pyindex.arrays import ArrayDict, Floats
 from pyindex.errors import InputError, MissingExtraError, NetworkError
 from pyindex.readers.decoding import upright_image
+from pyindex.readers.reader import Box
 from pyindex.readers.samples import uncropped
 
-Box: TypeAlias = tuple[int, int, int, int]
-
 FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_model_v1.dat")
-_SEARCHED_SIDE = 1600
+_SEARCHED_SIDE = 1600  # Larger photos are shrunk to this, which is quicker and misses tiny faces.
 _SMALL = 800  # The detector finds faces of 80 pixels and up, so a smaller photo is doubled.
 
 _lock = threading.Lock()  # dlib's models keep their working state inside them.
@@ -63,11 +62,11 @@ class FaceModel:
             return np.array(self._embedder.compute_face_descriptor(np.array(chip)))
 
 
-def choose(faces: dict[Box, ArrayDict]) -> ArrayDict:
+def only_face(faces: list[tuple[Box, ArrayDict]]) -> ArrayDict:
     if not faces:
         raise InputError("no face was found in it.")
     if len(faces) > 1:
         raise InputError(
             f'it shows {len(faces)} faces. Crop it, or pass face="largest" (--face largest).'
         )
-    return next(iter(faces.values()))
+    return faces[0][1]

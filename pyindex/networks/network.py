@@ -15,9 +15,9 @@ from pyindex.networks.model import Model
 from pyindex.readers.decoding import is_image, upright_pixels
 from pyindex.readers.images import prepare_image
 from pyindex.readers.numeric import noise_vector, vector_layout
-from pyindex.readers.reader import Reader, same_network
+from pyindex.readers.reader import Box, Reader, same_network
 
-_ENOUGH_PIXELS = 896
+_ENOUGH_PIXELS = 896  # A JPEG is decoded at no less than this side, four times a usual input's.
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,25 @@ class Network:
         return replace(self, fingerprint=self._model().fingerprint())
 
     def reader(self, face: str | None) -> Reader:
-        read = partial(self.read, face=face)
-        return Reader("image", read, is_image, _noise, vector_layout, fingerprint=self.fingerprint)
+        reader = Reader(
+            "image", self._read, is_image, _noise, vector_layout, fingerprint=self.fingerprint
+        )
+        if self.name != "face":
+            return reader
+        convert = partial(self._read_one_face, only_largest=face == "largest")
+        return replace(reader, convert=convert, find_regions=self._read_faces)
 
-    def read(self, item: Any, face: str | None) -> ArrayDict:
-        if self.name == "face":
-            return faces.choose(self.read_faces(item, only_largest=face == "largest"))
+    def _read(self, item: Any) -> ArrayDict:
         model, pixels = self._verified_model(), upright_pixels(item, _ENOUGH_PIXELS)
         return prepare_image(pixels) | model.outputs(Image.fromarray(pixels).convert("RGB"))
 
-    def read_faces(self, item: Any, only_largest: bool = False) -> dict[faces.Box, ArrayDict]:
+    def _read_one_face(self, item: Any, only_largest: bool) -> ArrayDict:
+        return faces.only_face(self._read_faces(item, only_largest))
+
+    def _read_faces(self, item: Any, only_largest: bool = False) -> list[tuple[Box, ArrayDict]]:
         model = self._verified_model()
         found = cast(faces.FaceModel, model.run).find(item, only_largest)
-        return {box: prepare_image(chip) | model.outputs(chip) for box, chip in found.items()}
+        return [(box, prepare_image(chip) | model.outputs(chip)) for box, chip in found.items()]
 
     def _model(self) -> Model:
         return self.function or load(self.name, self.weights)

@@ -1,11 +1,11 @@
 """What the rest of the package needs to know about one kind of input."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from pyindex.arrays import ArrayDict, Random
 from pyindex.errors import InputError
 from pyindex.readers.samples import Prepared, path_of
+
+Box: TypeAlias = tuple[int, int, int, int]
+"""Left, top, right and bottom, in the pixels of the upright picture."""
 
 
 class Layout(NamedTuple):
@@ -47,7 +50,7 @@ def _no_layout(_prepared: ArrayDict) -> None:
 
 @dataclass(frozen=True)
 class Reader:
-    """It is sent to other processes, so none of its functions is a lambda."""
+    """The functions that read one kind of item. They are pickled, so none may be a lambda."""
 
     kind: str
     convert: Callable[[Any], ArrayDict]
@@ -62,13 +65,22 @@ class Reader:
     takes_folders: bool = False
     fingerprint: tuple[float, ...] = ()
     """That of the network which `convert` runs, if it runs one."""
+    find_regions: Callable[[Any], Iterable[tuple[Box, ArrayDict]]] | None = None
+    """Finds the parts of an item that are samples of their own, such as the faces in a photo."""
+
+    def regions(self, item: Any, name: str) -> list[tuple[Box | None, ArrayDict]]:
+        """Each sample that an item holds, with its box. A whole item has no box."""
+        if self.find_regions is None:
+            return [(None, self.prepare(item, name, None))]
+        with ErrorContext(item, name):
+            return list(self.find_regions(item))
 
     def as_item(self, prepared: ArrayDict) -> Prepared:
         """An input that this reader prepared, marked so that only a reader like it accepts it."""
         return Prepared(prepared, self.kind, self.fingerprint)
 
     def prepare(self, item: Any, name: str, layout: Layout | None) -> ArrayDict:
-        """Errors start with the item's path, or with `name` if it has none."""
+        """Convert one item. An error starts with its path, or with `name` if it has none."""
         with ErrorContext(item, name):
             prepared = self._accepted(item) if isinstance(item, Prepared) else self.convert(item)
             if layout and (found := self.layout(prepared)):
@@ -78,7 +90,7 @@ class Reader:
     def prepare_rows(
         self, items: Sequence[Any], layout: Layout | None
     ) -> Sequence[ArrayDict] | None:
-        """None if the items must go one by one, as they must for an error to name one."""
+        """Convert items as one array. On any error return None, so that `prepare` names it."""
         if self.convert_rows and len(items) and (isinstance(items, np.ndarray) or _alike(items)):
             with suppress(InputError):
                 self.prepare(items[0], "", layout)

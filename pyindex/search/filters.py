@@ -1,31 +1,18 @@
 """Restricting a query by metadata, or to or away from some identities."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypedDict
 
 import numpy as np
 
+from pyindex.configuration import QueryOptions
 from pyindex.errors import InputError
 from pyindex.readers.reader import ErrorContext
 from pyindex.readers.samples import clean_text, metadata_json
 from pyindex.search.gallery import Gallery
 from pyindex.store import identities, samples
 from pyindex.store.transaction import Transaction
-
-
-class QueryOptions(TypedDict, total=False):
-    """The keyword arguments that every query takes."""
-
-    false_accept_rate: float | None
-    """The share of strangers that may be named, in place of the index's own. 1 is a closed set."""
-    face: str | None
-    """With `features="face"`, "largest" picks one face from a photo with several."""
-    where: Mapping[str, Any] | None
-    """Metadata that a sample must have. A list stands for any of its values."""
-    among: Iterable[str] | None
-    excluding: Iterable[str] | None
 
 
 @dataclass(frozen=True)
@@ -45,7 +32,7 @@ class Filter:
         return cls(where, _names(filters.get("among")), _names(filters.get("excluding")))
 
     def apply(self, txn: Transaction, gallery: Gallery) -> Gallery:
-        """A name that the index lacks matches nothing, like a value that no sample has."""
+        """Restrict a gallery. An unknown name, or a value that no sample has, matches nothing."""
         labels = gallery.samples.labels
         allowed = np.ones(len(labels), bool)
         if self.where:

@@ -18,12 +18,10 @@ from pyindex.store import identities, models
 from pyindex.store.codec import damaged
 from pyindex.store.transaction import Operation, Transaction
 
-_TRIAL_PROBES = 2000
-
 
 @dataclass(frozen=True)
 class Gallery:
-    """Labels are the identities' ids. Sample rows are in the order of their ids."""
+    """Every sample's vector, labelled with its identity's id. Rows follow the samples' ids."""
 
     version: ModelVersion
     samples: VectorTable
@@ -32,16 +30,16 @@ class Gallery:
     names: StringPool
     scorer: IdentityScorer
     prototypes: Prototypes | None = None
-    """Without them, candidates come from the samples."""
+    """Candidates come from these if there are any, and otherwise from the samples."""
 
     @classmethod
     def load(cls, txn: Transaction, version: ModelVersion) -> Self:
         vectors = np.empty((with_room(txn.state.sample_count), version.model.width), np.float32)
         ids, labels, keys = list[int](), list[int](), list[str]()
-        for found, owners, found_keys, joined in models.vectors(txn, version.id, None):
+        for found, owners, found_keys, batch in models.vectors(txn, version.id, None):
             if len(ids) + len(found) > len(vectors):
                 raise damaged(f"{txn.name}: the count of samples")
-            vectors[len(ids) : len(ids) + len(found)] = _rows(joined, len(found))
+            vectors[len(ids) : len(ids) + len(found)] = batch
             ids += found
             labels += owners
             keys += found_keys
@@ -57,11 +55,22 @@ class Gallery:
         keys: Sequence[str],
         names: Mapping[int, str],
     ) -> Self:
-        """From a column for each sample's field. `vectors` may have spare rows at its end."""
+        """Make a gallery from columns with an entry for each sample. `vectors` may be longer."""
         samples = VectorTable(vectors, np.array(labels, np.int64))
         by_label = StringPool.of([names.get(id_, "") for id_ in range(max(names, default=0) + 1)])
         scorer = IdentityScorer.of(samples.vectors, GroupIndex.of(samples.labels))
         return cls(version, samples, np.array(ids), StringPool.of(keys), by_label, scorer)
+
+    def score(self, probes: Floats, identities: Ints) -> tuple[Floats, Ints]:
+        """Score each probe's row of identities, and give the id of each one's nearest sample."""
+        scores, rows = self.scorer.score(probes, identities, self.scoring)
+        return scores, self.sample_ids[rows]
+
+    def names_of(self, identity_ids: Ints) -> list[str]:
+        return self.names.take(identity_ids)
+
+    def keys_of(self, sample_ids: Ints) -> list[str]:
+        return self.keys.take(self.sample_ids.searchsorted(sample_ids))
 
     def updated(self, txn: Transaction, changes: dict[Operation, set[int]]) -> Self:
         names = identities.names_of(txn, changes.get(Operation.NAME, ()))
@@ -70,7 +79,7 @@ class Gallery:
         return gallery._with_samples(txn, touched) if touched else gallery
 
     def restricted(self, allowed: Bools) -> Self:
-        """As if the other sample rows had never been enrolled."""
+        """The gallery as it would be if only the `allowed` rows had been enrolled."""
         samples = self.samples.filtered(np.where(allowed, self.samples.labels, RETIRED))
         group_index, before = GroupIndex.of(samples.labels), self.scorer.group_index
         thinned = np.flatnonzero(group_index.counts != before.counts[: len(group_index.counts)])
@@ -85,8 +94,8 @@ class Gallery:
         return self.version.model.hyperparameters.scoring
 
     @property
-    def by_looks(self) -> bool:
-        """Whether the nearest look orders the identities, though the nearest sample scores them."""
+    def ranks_by_prototypes(self) -> bool:
+        """Whether identities are ordered by their nearest prototype, and not by their score."""
         return self.scoring == "nearest" and self.prototypes is not None
 
     @property
@@ -99,44 +108,12 @@ class Gallery:
         return self.prototypes.table if self.prototypes else self.samples
 
     @property
-    def is_worn(self) -> bool:
-        """Most rows are retired, or very many were added since it was loaded."""
-        searched = self.searched
-        return any(len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, searched)) or len(
-            self.keys.later
-        ) > max(5000, len(self.keys.edges) // 4)
-
-    def indexed(self, may_use_looks: bool) -> Self:
-        """With the prototypes and the approximate index that its scoring and its size call for."""
-        samples, group_index, prototypes = self.samples, self.scorer.group_index, None
-        if self.scoring == "mean":
-            prototypes = Prototypes.of(samples.vectors, group_index)
-        elif samples.is_large and may_use_looks:
-            prototypes = Prototypes.looks(samples, group_index)
-        gallery = replace(self, prototypes=prototypes)
-        if not gallery.searched.is_large:
-            return gallery
-        rows = samples.some(_TRIAL_PROBES)
-        trial = gallery._with(samples.without(rows)).searched
-        return gallery._searching(gallery.searched.indexed(trial, samples.vectors[rows]))
-
-    def tuning(self) -> ArrayDict:
-        """What `indexed` chose. It is stored with the model, so that all processes answer alike."""
-        looks = {"closeness": np.array([self.prototypes.closeness])} if self.prototypes else {}
-        return looks | self.searched.tuning()
-
-    def indexed_like(self, tuning: ArrayDict) -> Self:
-        gallery = self
-        if "closeness" in tuning:
-            vectors, group_index = self.samples.vectors, self.scorer.group_index
-            prototypes = Prototypes.of(vectors, group_index, tuning["closeness"].item())
-            gallery = replace(self, prototypes=prototypes)
-        return gallery._searching(gallery.searched.indexed_like(tuning))
-
-    def _searching(self, table: VectorTable) -> Self:
-        if self.prototypes:
-            return replace(self, prototypes=replace(self.prototypes, table=table))
-        return replace(self, samples=table)
+    def is_fragmented(self) -> bool:
+        """Whether so many rows were removed or added that loading it again pays."""
+        mostly_removed = any(
+            len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, self.searched)
+        )
+        return mostly_removed or len(self.keys.later) > max(5000, len(self.keys.edges) // 4)
 
     def threshold(self, rate: float, pool: int = 1) -> float:
         if (rate, pool) not in self._thresholds:
@@ -157,8 +134,8 @@ class Gallery:
         growth = max(
             1, len(self.samples.live) / max(1, len(labels)) / training_counts.samples_per_identity
         )
-        version = float(training_counts.fitted_share(labels).sum())
-        return growth * version, growth * (len(labels) - version)
+        fitted = float(training_counts.fitted_share(labels).sum())
+        return growth * fitted, growth * (len(labels) - fitted)
 
     def _with_samples(self, txn: Transaction, touched: Collection[int]) -> Self:
         """Retire every touched row, then bring back or append those that the database has."""
@@ -171,12 +148,12 @@ class Gallery:
             rows = np.searchsorted(sample_ids, ids[:known]).tolist()
             rows += range(len(sample_ids), len(sample_ids) + len(ids) - known)
             keys = keys.updated(dict(zip(rows, new_keys, strict=True)))
-            appended = _rows(vectors, len(ids))[known:], np.array(new_labels[known:], np.int64)
+            appended = vectors[known:], np.array(new_labels[known:], np.int64)
             samples, sample_ids = samples.appended(*appended), np.append(sample_ids, ids[known:])
-        return replace(self._with(samples), sample_ids=sample_ids, keys=keys)
+        return replace(self.with_table(samples), sample_ids=sample_ids, keys=keys)
 
-    def _with(self, samples: VectorTable) -> Self:
-        """With a later version of the samples' table."""
+    def with_table(self, samples: VectorTable) -> Self:
+        """The gallery with a later version of its samples' table, and all that follows from it."""
         before = np.full(len(samples.labels), RETIRED)
         before[: len(self.samples.labels)] = self.samples.labels
         moved = before != samples.labels
@@ -190,7 +167,7 @@ class Gallery:
         )
 
     def to_arrays(self) -> dict[str, ArrayDict]:
-        """Of a gallery as it was loaded, with nothing retired or set since."""
+        """The arrays to cache. The gallery must be as it was loaded, with no later changes."""
         return {
             "samples": self.samples.to_arrays() | {"ids": self.sample_ids},
             "keys": self.keys.to_arrays(),
@@ -211,7 +188,3 @@ class Gallery:
             IdentityScorer.from_arrays(samples.vectors, parts["enrolled"]),
             Prototypes.from_arrays(parts["prototypes"]) if "prototypes" in parts else None,
         )
-
-
-def _rows(joined: bytes, count: int) -> Floats:
-    return np.frombuffer(joined, "<f4").reshape(count, -1)

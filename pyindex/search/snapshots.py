@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyindex.arrays import ArrayDict
 from pyindex.configuration import Configuration
@@ -12,8 +12,10 @@ from pyindex.errors import StorageError
 from pyindex.models import persistence
 from pyindex.models.version import ModelVersion
 from pyindex.search import cache
+from pyindex.search.filters import Filter
 from pyindex.search.gallery import Gallery
 from pyindex.search.nearest.table import is_large, with_room
+from pyindex.search.tuning import tune, tune_like, tuning_of
 from pyindex.store import models
 from pyindex.store.codec import encode
 from pyindex.store.database import Database
@@ -28,7 +30,7 @@ SMALLEST_CACHED = 5000  # Fewer samples come from SQL as fast as from a file.
 @dataclass(frozen=True)
 class Snapshot:
     commit_id: CommitId
-    options: Configuration
+    config: Configuration
     gallery: Gallery | None
     """None while the index is empty."""
 
@@ -39,15 +41,23 @@ class SnapshotLoader:
         self._cache = database.location.companion(_SUFFIX)
         self._snapshot: Snapshot | None = None
         self._model: tuple[tuple[int, ...], ModelVersion] | None = None
+        self._last_filtered: tuple[Filter, Snapshot] | None = None
         self._locks: dict[int, threading.Lock] = {}
 
-    def current(self) -> Snapshot:
-        """A snapshot with every commit that returned before this call."""
+    def current(self, wanted: Filter | None = None) -> Snapshot:
+        """A snapshot with every commit that returned before this call, and perhaps a filter."""
         snapshot = self._snapshot
         if snapshot is None or snapshot.commit_id.token != self._database.token():
             with self.reading() as (_, snapshot):
                 pass
-        return snapshot
+        if wanted is None or snapshot.gallery is None:
+            return snapshot
+        last = self._last_filtered
+        if last is None or last[0] != wanted or last[1].commit_id != snapshot.commit_id:
+            with self.reading() as (txn, snapshot):
+                gallery = snapshot.gallery and wanted.apply(txn, snapshot.gallery)
+            last = self._last_filtered = wanted, replace(snapshot, gallery=gallery)
+        return last[1]
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Transaction, Snapshot]]:
@@ -56,13 +66,13 @@ class SnapshotLoader:
             with self._lock():
                 txn = stack.enter_context(self._database.reading())
                 if self._snapshot is None or self._snapshot.commit_id != txn.state.commit_id:
-                    options = Configuration.from_json(txn.state.options)
-                    self._snapshot = Snapshot(txn.state.commit_id, options, self._gallery_at(txn))
+                    config = Configuration.from_json(txn.state.options)
+                    self._snapshot = Snapshot(txn.state.commit_id, config, self._gallery_at(txn))
                 snapshot = self._snapshot
             yield txn, snapshot
 
     def model(self, txn: Transaction) -> ModelVersion | None:
-        """The model in force, without the gallery, which writers have no need of."""
+        """The model in force. Writers need only this, and so need not load the gallery."""
         if txn.state.model_id is None:
             return None
         known, fingerprint = self._model, models.fingerprint(txn, txn.state.model_id)
@@ -71,7 +81,7 @@ class SnapshotLoader:
         return known[1]
 
     def forget(self) -> None:
-        self._snapshot = self._model = None
+        self._snapshot = self._model = self._last_filtered = None
 
     def tune_if_due(self, state: State) -> None:
         """Tune the search of a gallery that has become large or much larger, and store the result.
@@ -90,7 +100,7 @@ class SnapshotLoader:
             gallery = self._loaded(txn, version, tuning=None)
         with self._database.writing() as txn:
             if txn.state.model_id == version.id and txn.state.tuned_for == state.tuned_for:
-                persistence.save_tuning(txn, version.id, gallery.tuning())
+                persistence.save_tuning(txn, version.id, tuning_of(gallery))
                 txn.state.tuned_for = state.sample_count
                 txn.log(Operation.TUNING)
         with self._lock():
@@ -125,9 +135,9 @@ class SnapshotLoader:
         return gallery
 
     def _advance(self, txn: Transaction, gallery: Gallery, since: CommitId) -> Gallery | None:
-        """None where loading afresh is needed, or is due because so much has changed."""
+        """Apply the changes made `since`, or return None if the gallery must be loaded afresh."""
         changes = txn.changes_since(since)
-        if changes is None or not _follows(changes) or gallery.is_worn:
+        if changes is None or not _is_incremental(changes) or gallery.is_fragmented:
             return None
         if Operation.TUNING in changes and not _tuned_as_stored(txn, gallery):
             return None
@@ -145,17 +155,18 @@ class SnapshotLoader:
         saved = cache.save(self._cache, commit_id, gallery.to_arrays(), _capacity)
         with self._database.reading() as txn:
             changes = txn.changes_since(commit_id)
-        if changes is None or not _follows(changes) or Operation.REMOVAL in changes:
+        if changes is None or not _is_incremental(changes) or Operation.REMOVAL in changes:
             self._discard_if_possible()  # Someone was removed while it was being written.
             return False
         return saved
 
     def _discard_if_possible(self) -> None:
         with suppress(StorageError):  # A reader may have no right to.
-            discard_cache(self._database.location)
+            erase_local_copies(self._database.location)
 
 
-def discard_cache(location: Location) -> None:
+def erase_local_copies(location: Location) -> None:
+    """Delete this machine's cache of an index, which may hold samples that have been removed."""
     try:
         for path in location.companions(_SUFFIX):
             cache.discard(path)
@@ -166,9 +177,9 @@ def discard_cache(location: Location) -> None:
 def _read_gallery(txn: Transaction, version: ModelVersion, tuning: ArrayDict | None) -> Gallery:
     gallery = Gallery.load(txn, version)
     if tuning is not None:
-        return gallery.indexed_like(tuning)
-    by_hand = Configuration.from_json(txn.state.options).settings.scoring
-    return gallery.indexed(may_use_looks=not by_hand)
+        return tune_like(gallery, tuning)
+    by_hand = Configuration.from_json(txn.state.options).overrides.scoring
+    return tune(gallery, may_cluster=not by_hand)
 
 
 def _is_large(state: State, version: ModelVersion) -> bool:
@@ -177,13 +188,13 @@ def _is_large(state: State, version: ModelVersion) -> bool:
 
 def _tuned_as_stored(txn: Transaction, gallery: Gallery) -> bool:
     stored = persistence.load_tuning(txn, gallery.version.id)
-    return stored is not None and encode(stored) == encode(gallery.tuning())
+    return stored is not None and encode(stored) == encode(tuning_of(gallery))
 
 
 def _capacity(array: str, rows: int) -> int:
     return with_room(rows) if array == "vectors" else rows
 
 
-def _follows(changes: dict[Operation, set[int]] | None) -> bool:
+def _is_incremental(changes: dict[Operation, set[int]] | None) -> bool:
     """Whether these changes can be applied one by one."""
     return changes is not None and Operation.EVERYTHING not in changes

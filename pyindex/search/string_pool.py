@@ -1,18 +1,17 @@
-"""A million names or keys, without a Python object for each."""
+"""Many names or keys in one string, since a Python object for each would slow a large load."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyindex.arrays import ArrayDict, Ints
 
 
 @dataclass(frozen=True)
 class StringPool:
-    """Text i is joined[edges[i] : edges[i + 1]], unless it has been set since."""
+    """String i is `later[i]` if it was set since, or else `joined[edges[i]:edges[i + 1]]`."""
 
     joined: str
     edges: Ints
@@ -24,10 +23,6 @@ class StringPool:
 
     def updated(self, texts: Mapping[int, str]) -> Self:
         return replace(self, later={**self.later, **texts}) if texts else self
-
-    def array(self, positions: Ints) -> NDArray[Any]:
-        distinct, where = np.unique(positions, return_inverse=True)
-        return np.array(self.take(distinct), "T")[where].reshape(positions.shape)
 
     def take(self, positions: Ints) -> list[str]:
         joined, edges = self.joined, self.edges

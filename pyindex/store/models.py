@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
+from pyindex.arrays import Floats
 from pyindex.store.codec import damaged, digest, row_digest, verified
 from pyindex.store.schema import descriptors, mht_nodes, model_parts, models, samples
 from pyindex.store.transaction import Operation, Transaction
@@ -91,7 +93,10 @@ def activate(txn: Transaction, id_: int | None) -> None:
 
 
 def drop_unused(txn: Transaction, after: int, limit: int) -> int | None:
-    """Delete retired models, and their descriptors of the next samples; say where that stopped."""
+    """Delete retired models, and their descriptors of `limit` samples with ids past `after`.
+
+    Returns the id to go on from, or None when no such descriptor is left.
+    """
     used = [id_ for id_ in (txn.state.model_id, txn.state.lease_model_id) if id_]
     txn.execute(models.delete().where(models.c.id.not_in(used)))
     unused = descriptors.c.model_id.not_in(used) & (descriptors.c.sample_id > after)
@@ -127,8 +132,8 @@ def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list
 
 def vectors(
     txn: Transaction, model_id: int, ids: Collection[int] | None
-) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[str], bytes]]:
-    """Batches of ids, identity ids, keys and joined vectors: of these samples, or of all.
+) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[str], Floats]]:
+    """Batches of ids, identity ids, keys and vectors, for these samples or for all.
 
     Under the model in force a missing vector is damage. A later model may not have reached it yet.
     """
@@ -141,7 +146,7 @@ def vectors(
         found, labels, keys, blobs, checksums = zip(*rows, strict=True)
         if set(map(type, blobs)) != {bytes} or tuple(map(digest, blobs, found)) != checksums:
             raise damaged(f"{txn.name}: a sample's vector")
-        yield found, labels, keys, b"".join(blobs)
+        yield found, labels, keys, np.frombuffer(b"".join(blobs), "<f4").reshape(len(found), -1)
 
 
 def reduced(txn: Transaction, model_id: int, ids: Collection[int]) -> dict[int, bytes]:

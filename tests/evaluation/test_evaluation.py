@@ -63,7 +63,8 @@ def test_fresh_probes_in_two_dimensions_are_not_duplicates(path):
 
 
 def test_the_folds_are_the_same_in_every_run(path):
-    pyindex.build([Sample(shot(n, 0), f"s{n % 6}") for n in range(30)], path, **QUICK).close()
+    samples = [Sample(shot(n, 0), f"s{n % 6}", group="one sitting") for n in range(30)]
+    pyindex.build(samples, path, **QUICK).close()
     code = "print(pyindex.evaluate(pyindex.open(sys.argv[1])).cmc)"
     runs = {run_python(code, path, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"}
     assert len(runs) == 1

@@ -173,7 +173,7 @@ class History(RuleBasedStateMachine):
     def reopen(self, drop_cache):
         self.index.close()
         if drop_cache:
-            snapshots.discard_cache(Location.of(self.place))
+            snapshots.erase_local_copies(Location.of(self.place))
         self.index = pyindex.open(self.place)
 
     @invariant()

@@ -90,7 +90,7 @@ def test_a_file_is_added_once_and_never_replaces_another_of_its_name(index, tmp_
     assert (index.add(capture, "s9"), len(index)) == (second, 34)
 
 
-def test_it_refits_itself_as_it_grows_unless_told_not_to(index):
+def test_it_is_automatic_as_it_grows_unless_told_not_to(index):
     index.add_many(gallery(9, 4)[32:])
     assert (index.identify(shot(8, 9)).model, index.info().refit_due) == (1, False)
     index.add_many(gallery(10, 4)[36:])

@@ -4,7 +4,7 @@ import pytest
 
 from pyindex import ConflictError
 from pyindex.ingest.plan import Existing, Listing, plan_write
-from pyindex.ingest.prepared import Labels, PreparedSample
+from pyindex.ingest.reading import Labels, PreparedSample
 
 
 def files(**contents):

@@ -3,7 +3,7 @@ import pytest
 
 import pyindex
 from pyindex import PyIndexError, Sample
-from pyindex.search import candidates
+from pyindex.search import retrieval
 from tests.subjects import QUICK, best, gallery, shot
 
 
@@ -19,9 +19,9 @@ def brute_force(vectors, samples, probe, scoring):
     return sorted(ranked, reverse=True)
 
 
-@pytest.fixture(params=[0, candidates.ALL_SCORED], ids=["by FAISS", "everyone"])
+@pytest.fixture(params=[0, retrieval.ALL_SCORED], ids=["by FAISS", "everyone"])
 def retrieval(request, monkeypatch):
-    monkeypatch.setattr(candidates, "ALL_SCORED", request.param)
+    monkeypatch.setattr(retrieval, "ALL_SCORED", request.param)
 
 
 @pytest.mark.usefixtures("retrieval")

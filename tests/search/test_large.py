@@ -13,10 +13,11 @@ import pyindex
 from pyindex import Samples
 from pyindex.arrays import unit_rows
 from pyindex.learning.groups import GroupIndex
-from pyindex.search import candidates
+from pyindex.search import retrieval
 from pyindex.search.nearest import ivf, table
 from pyindex.search.nearest.parameters import SearchParameters
 from pyindex.search.prototypes import Prototypes
+from pyindex.search.tuning import tuning_of
 
 DIGITS = load_digits().data[:, :62]
 DIGITS -= DIGITS.mean(axis=0)
@@ -107,10 +108,10 @@ def test_a_process_with_no_cache_searches_as_the_model_says(large):
     crowd, index = large
     people, probes = np.arange(100).repeat(SHOTS), crowd.draw(np.arange(PEOPLE), 2)
     index.add_many(Samples(crowd.draw(people, 3), people))
-    expected = index._snapshots.current().gallery.tuning(), index.rank(probes, 1).identities
+    expected = tuning_of(index._snapshots.current().gallery), index.rank(probes, 1).identities
     Path(f"{index.name}.cache").unlink()
     with pyindex.open(index.name) as other:
-        np.testing.assert_equal(other._snapshots.current().gallery.tuning(), expected[0])
+        np.testing.assert_equal(tuning_of(other._snapshots.current().gallery), expected[0])
         assert np.mean(other.rank(probes, 1).identities == expected[1]) > 0.998
 
 
@@ -153,7 +154,7 @@ def test_identities_with_thousands_of_samples_each_are_all_ranked(tmp_path, monk
     random, labels = np.random.default_rng(0), np.arange(9000) % 3
     vectors = np.eye(8)[labels] + 0.02 * random.normal(size=(len(labels), 8))
     options = {"features": "direction", "shrinkage": np.inf, "scoring": "nearest"}
-    monkeypatch.setattr(candidates, "ALL_SCORED", 0)
+    monkeypatch.setattr(retrieval, "ALL_SCORED", 0)
     with pyindex.build(
         Samples(vectors, labels), tmp_path / "i.db", kind="vector", **options
     ) as index:
@@ -185,4 +186,4 @@ def test_looks_are_not_used_where_the_nearest_sample_knows_better():
     vectors = unit_rows(vectors + 1e-3 * random.normal(size=vectors.shape)).astype(np.float32)
     samples = table.VectorTable(vectors.reshape(-1, 32), np.arange(12_000) // 6)
     means = Prototypes.of(samples.vectors, GroupIndex.of(samples.labels))
-    assert not means._name_as_well(samples, samples.some(1000))
+    assert not means._rank_as_well(samples, samples.random_rows(1000))

@@ -16,10 +16,13 @@ from pyindex.search.nearest.parameters import SearchParameters
 from pyindex.search.nearest.threads import threads_for
 
 RETIRED = -1
-LARGEST_EXACT = 4_000_000  # Numbers: about a third of a millisecond to scan.
-_LONGEST_TAIL = 1024
+# These trade recall for time, and move `identify` and `add` in benchmarks.scale.
+LARGEST_EXACT = (
+    4_000_000  # Up to this many numbers are scanned exactly, in a third of a millisecond.
+)
+_LONGEST_TAIL = 1024  # This many added rows are scanned exactly before the IVF index is extended.
 # Later probes stray further than the gallery's own samples, to which the vectors may have been
-# fitted. So the search's effort is set on samples moved this many times as far from their nearest.
+# fitted. So the search is tuned on samples moved this many times as far from their nearest.
 _STRETCH = 1.5
 _SHALLOW = 64  # Coarse codes will do if no more of them than this must be scored exactly.
 _SPARE = 4  # FAISS rounds near twins together, so a few more are fetched and scored exactly.
@@ -43,7 +46,7 @@ class VectorTable:
     """The rows, then room. Later versions of the table append to it, unseen by this one."""
     labels: Ints
     ivf: Ivf | None = None
-    """Of the first rows. The few after them are scanned exactly."""
+    """The approximate index of the first rows. The few after them are scanned exactly."""
     parameters: SearchParameters = field(default_factory=SearchParameters)
 
     @property
@@ -59,7 +62,7 @@ class VectorTable:
         return is_large(len(self.live), self.buffer.shape[1])
 
     def filtered(self, labels: Ints) -> Self:
-        """What is left may lie far from a probe, beyond the effort that was calibrated."""
+        """Keep only some rows. They may all lie far from a probe, so every list is then scanned."""
         return replace(self, labels=labels, parameters=self.parameters.exhaustive())
 
     def appended(self, vectors: Floats, labels: Ints) -> Self:
@@ -74,8 +77,8 @@ class VectorTable:
             ivf = ivf.extended(buffer[len(ivf) : stop])
         return type(self)(buffer, np.concatenate([self.labels, labels]), ivf, self.parameters)
 
-    def some(self, count: int) -> Ints:
-        """Rows to hold out, in a fixed random order: this many, but at most a quarter."""
+    def random_rows(self, count: int) -> Ints:
+        """Choose `count` rows to hold out, but at most a quarter of all. The choice is repeatable."""
         return np.random.default_rng(0).permutation(self.live)[: min(count, len(self.live) // 4)]
 
     def without(self, rows: Ints) -> Self:
@@ -83,18 +86,18 @@ class VectorTable:
         labels[rows] = RETIRED
         return replace(self, labels=labels)
 
-    def indexed(self, trial: "VectorTable", probes: Floats) -> Self:
-        """With an approximate index, whose effort is what these probes need to find their nearest.
+    def indexed(self, rest: "VectorTable", probes: Floats) -> Self:
+        """Add an approximate index, with parameters at which `probes` find their nearest.
 
-        The probes went into this table, so they are tried on a later version that is without them.
+        The probes are samples of this table, so they are tested on `rest`, which lacks them.
         """
-        near = trial.vectors[trial.closest(probes)]
+        near = rest.vectors[rest.closest(probes)]
         along = near * np.vecdot(probes, near)[:, None]
         probes = unit_rows(along + _STRETCH * (probes - along))
-        targets = trial.closest(probes)
+        targets = rest.closest(probes)
         for ivf in Ivf.coarse_to_fine(self.vectors):
-            tried = replace(trial, ivf=ivf.extended(trial.vectors[len(ivf) :]))
-            if (parameters := tried._effort_to_find(targets, probes)).scan.depth <= _SHALLOW:
+            tried = replace(rest, ivf=ivf.extended(rest.vectors[len(ivf) :]))
+            if (parameters := tried._parameters_to_find(targets, probes)).scan.depth <= _SHALLOW:
                 break
         return replace(self, ivf=ivf, parameters=parameters)
 
@@ -121,7 +124,7 @@ class VectorTable:
         return self.nearest_among(probes, rows, count)
 
     def nearest_among(self, probes: Floats, rows: Ints, count: int) -> tuple[Floats, Ints]:
-        """The same, from a row of candidates for each probe."""
+        """As `nearest`, but among a given row of candidates for each probe."""
         return native.nearest_rows(probes, self.buffer, rows, count, thread_count())
 
     def to_arrays(self) -> ArrayDict:
@@ -137,7 +140,7 @@ class VectorTable:
             table, ivf=Ivf.from_arrays(arrays), parameters=SearchParameters.from_arrays(arrays)
         )
 
-    def _effort_to_find(self, targets: Ints, probes: Floats) -> SearchParameters:
+    def _parameters_to_find(self, targets: Ints, probes: Floats) -> SearchParameters:
         ivf = self.ivf
         assert ivf
         by_nearness = np.argsort(-(probes @ ivf.centres.T))

@@ -1,4 +1,4 @@
-"""Putting questions whose answers are known to an index."""
+"""Running an evaluation: on labelled probes, or by cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,12 +12,13 @@ from pyindex.evaluation.figures import RANKS, Evaluation, Outcome
 from pyindex.index.index import Index
 from pyindex.ingest.reading import Source
 from pyindex.jobs import Job, Progress, batched
-from pyindex.learning.folds import holding_units, identity_folds, sample_folds, subsample
-from pyindex.models.training import train_in_memory
+from pyindex.learning.folds import identity_folds, sample_folds, subsample
+from pyindex.models.training import SampleLabels, train_in_memory
 from pyindex.query.query import Query
 from pyindex.readers.samples import Sample
 from pyindex.results import Answer
 from pyindex.search.gallery import Gallery
+from pyindex.search.tuning import tune
 from pyindex.store.codec import digest, encode
 from pyindex.store.samples import SampleRow
 
@@ -39,6 +40,26 @@ def evaluate(
 
     Probes of identities that are not enrolled are strangers. Probes that are in the index are
     listed as duplicates, and count in no figure.
+
+    Parameters
+    ----------
+    index : Index
+        The index to test. It is not changed.
+    probes : path, Samples, or iterable of Sample, optional
+        A labelled source, as for `Index.add_many`. Without one, each fold of a cross-validation
+        chooses and fits a whole model without its held-out samples.
+    pattern, skip_bad, progress
+        As for `Index.add_many`.
+
+    Returns
+    -------
+    Evaluation
+        The accuracy, the error rates, and the samples that look mislabelled or duplicated.
+
+    Raises
+    ------
+    InputError
+        If the index is empty or too small to cross-validate, or if no probe is new to it.
     """
     if not len(index):
         raise InputError(f"{index.name}: it is empty, so there is nothing to evaluate.")
@@ -73,20 +94,21 @@ def _cross_validate(index: Index, job: Job) -> Evaluation:
     samples = index.export(everyone[row].key for row in some)
     labels = _codes([sample.identity for sample in samples])
     inputs = [encode(sample.item.arrays) for sample in samples]
-    contents = np.array(list(map(digest, inputs)))
-    named = _codes(
-        [s.group or f"\0{content}" for s, content in zip(samples, contents, strict=True)]
-    )
-    by_sample = sample_folds(labels, holding_units(labels, named, contents), enough=_MOST_SAMPLES)
+    rows = [
+        SampleRow(id_, str(s.key), label, s.group, None, digest(inputs[id_]), None, None)
+        for id_, (s, label) in enumerate(zip(samples, labels.tolist(), strict=True))
+    ]
+    names = {row.identity_id: samples[row.id].identity for row in rows}
+    by_sample = sample_folds(labels, SampleLabels.of_rows(rows).groups, enough=_MOST_SAMPLES)
     by_identity = identity_folds(labels, count=5, enough=1000)
     if not by_sample and not by_identity:
         raise InputError(f"{index.name}: it has too few samples to hold any out. Give probes.")
 
-    probes, strangers, copies = list[Outcome](), list[Outcome](), _exact_copies(samples, contents)
+    probes, strangers, copies = list[Outcome](), list[Outcome](), _exact_copies(rows)
     for number, (kept, held) in enumerate([*by_sample, *by_identity]):
         job.report(f"fold {number + 1} of {len(by_sample) + len(by_identity)}")
         asked = [samples[row] for row in held]
-        fold = _fit_fold(index._options(), samples, labels, inputs, kept)
+        fold = _fit_fold(index._config(), [rows[row] for row in kept], inputs, names)
         outcomes = _outcomes(asked, fold.answers([sample.item for sample in asked]))
         if number < len(by_sample):
             copies |= _near_copies(fold, asked, outcomes)
@@ -96,26 +118,16 @@ def _cross_validate(index: Index, job: Job) -> Evaluation:
 
 
 def _fit_fold(
-    options: Configuration,
-    samples: Sequence[Sample],
-    labels: Ints,
-    inputs: Sequence[bytes],
-    kept: Ints,
+    config: Configuration, rows: Sequence[SampleRow], inputs: Sequence[bytes], names: dict[int, str]
 ) -> Query:
-    """An index of the `kept` samples in memory: on disk, a killed run would leave them behind."""
-    ids, owners = kept.tolist(), labels[kept].tolist()
-    keys = [str(samples[id_].key) for id_ in ids]
-    rows = [
-        SampleRow(id_, key, owner, samples[id_].group, None, digest(inputs[id_]), None, None)
-        for id_, key, owner in zip(ids, keys, owners, strict=True)
-    ]
-    version, embedded = train_in_memory(1, rows, dict(enumerate(inputs)), options, Job())
-    vectors = np.array([np.frombuffer(embedded[id_].vector, "<f4") for id_ in ids])
-    names = {row.identity_id: samples[row.id].identity for row in rows}
-    gallery = Gallery.of(version, vectors, ids, owners, keys, names)
-    gallery = gallery.indexed(may_use_looks=not options.settings.scoring)
-    rate = options.false_accept_rate
-    return Query(options, lambda some: {i: inputs[i] for i in some}, gallery, RANKS, rate)
+    """Index some samples in memory. On disk, a killed run would leave them behind."""
+    version, encoded = train_in_memory(1, rows, dict(enumerate(inputs)), config, Job())
+    vectors = np.array([np.frombuffer(encoded[row.id].vector, "<f4") for row in rows])
+    ids, keys, labels, *_ = zip(*rows, strict=True)
+    gallery = Gallery.of(version, vectors, ids, labels, keys, names)
+    gallery = tune(gallery, may_cluster=not config.overrides.scoring)
+    rate = config.false_accept_rate
+    return Query(config, gallery, lambda some: {i: inputs[i] for i in some}, RANKS, rate)
 
 
 def _enrolled_copy(index: Index, probe: Sample) -> str | None:
@@ -134,12 +146,9 @@ def _codes(texts: Sequence[str]) -> Ints:
     return np.array([codes.setdefault(text, len(codes)) for text in texts])
 
 
-def _exact_copies(samples: Sequence[Sample], contents: Ints) -> set[tuple[str, str]]:
+def _exact_copies(rows: Sequence[SampleRow]) -> set[tuple[str, str]]:
     first: dict[int, str] = {}
-    pairs = {
-        (first.setdefault(c, str(s.key)), str(s.key))
-        for s, c in zip(samples, contents, strict=True)
-    }
+    pairs = {(first.setdefault(row.content_hash, row.key), row.key) for row in rows}
     return {(original, copy) for original, copy in pairs if original != copy}
 
 

@@ -1,0 +1,65 @@
+"""Second opinions on the order of a probe's best identities."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyindex import spd
+from pyindex.arrays import ArrayDict, Bools, Floats, top_k
+from pyindex.search.gallery import Gallery
+from pyindex.search.retrieval import Candidates, nearest_samples
+from pyindex.store.codec import decode
+from pyindex.store.samples import InputSource
+
+# The samples whose parts are compared with a probe's. Each one is read and described again, so this
+# trades time for accuracy with features="windows".
+_COMPARED_SAMPLES = 24
+
+
+def by_local_models(
+    gallery: Gallery, probes: Floats, candidates: Candidates
+) -> tuple[Candidates, Bools]:
+    """Reorder the candidates in the subspace that the MHT picks, and say where it picked one."""
+    mht = gallery.version.model.mht
+    if not (mht.local_spaces and candidates.identities.size):
+        return candidates, np.zeros(len(probes), bool)
+    order, nodes = mht.rerank(
+        probes, gallery.scorer, candidates.identities, candidates.sort_keys, gallery.scoring
+    )
+    return candidates.reordered(order), nodes != len(mht.nodes) - 1
+
+
+def by_parts(
+    gallery: Gallery,
+    stored_inputs: InputSource,
+    inputs: Sequence[ArrayDict],
+    probes: Floats,
+    candidates: Candidates,
+) -> Candidates:
+    """Reorder the candidates by the median Hausdorff distance between their parts and the probe's.
+
+    An identity that has none of the probe's nearest samples goes to the end. A sample's parts are
+    described again from its stored input, which takes far less space than they would.
+    """
+    if gallery.version.in_parts is None:
+        return candidates
+    feature, transform = gallery.version.in_parts
+
+    def parts_of(prepared: ArrayDict) -> Floats:
+        return transform.reduce(feature.parts(prepared))[:, 0]
+
+    neighbours = [nearest_samples(gallery, probe, _COMPARED_SAMPLES) for probe in probes]
+    owners = np.array([found.identities for found in neighbours])
+    ids, probe_parts = (
+        np.array([found.samples for found in neighbours]),
+        list(map(parts_of, inputs)),
+    )
+    distances, samples = np.full(candidates.scores.shape, np.inf), candidates.samples.copy()
+    for id_, blob in stored_inputs(np.unique(ids).tolist()).items():
+        parts, is_sample = parts_of(decode(blob)), ids == id_
+        is_owner = candidates.identities == owners[is_sample][0]
+        for row, column in np.argwhere(is_sample.any(axis=1, keepdims=True) & is_owner):
+            distance = spd.median_hausdorff(probe_parts[row], parts)
+            if distance < distances[row, column]:
+                distances[row, column], samples[row, column] = distance, id_
+    return candidates._replace(samples=samples).reordered(top_k(-distances, len(distances.T)))
