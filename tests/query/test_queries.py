@@ -20,11 +20,11 @@ def brute_force(vectors, samples, probe, scoring):
 
 
 @pytest.fixture(params=[0, retrieval.ALL_SCORED], ids=["by FAISS", "everyone"])
-def retrieval(request, monkeypatch):
+def shortlist(request, monkeypatch):
     monkeypatch.setattr(retrieval, "ALL_SCORED", request.param)
 
 
-@pytest.mark.usefixtures("retrieval")
+@pytest.mark.usefixtures("shortlist")
 @pytest.mark.parametrize("scoring", ["mean", "nearest"])
 @pytest.mark.parametrize(
     ("filters", "passes"),
@@ -54,7 +54,7 @@ def test_answers_are_those_of_brute_force(scoring, filters, passes, path):
             assert [match.sample for match in index.search(item, 4, **filters)] == nearest
 
 
-@pytest.mark.usefixtures("retrieval")
+@pytest.mark.usefixtures("shortlist")
 @pytest.mark.parametrize("scoring", ["mean", "nearest"])
 def test_a_crowded_identity_does_not_push_the_others_out(scoring, path):
     samples = [*gallery(1, 100), Sample(shot(1, 0), "b", "b"), Sample(shot(2, 0), "c", "c")]
@@ -64,7 +64,7 @@ def test_a_crowded_identity_does_not_push_the_others_out(scoring, path):
     assert {(match.identity, match.sample) for match in matches[1:]} == {("b", "b"), ("c", "c")}
 
 
-@pytest.mark.usefixtures("retrieval")
+@pytest.mark.usefixtures("shortlist")
 def test_there_are_as_many_matches_as_exist(index):
     probe = shot(0, 9)
     assert len(index.identify(probe, k=10**9).matches) == 8

@@ -78,7 +78,7 @@ class VectorTable:
         return type(self)(buffer, np.concatenate([self.labels, labels]), ivf, self.parameters)
 
     def random_rows(self, count: int) -> Ints:
-        """Choose `count` rows to hold out, but at most a quarter of all. The choice is repeatable."""
+        """Choose `count` rows to hold out, but at most a quarter of all. It is repeatable."""
         return np.random.default_rng(0).permutation(self.live)[: min(count, len(self.live) // 4)]
 
     def without(self, rows: Ints) -> Self:
