@@ -24,11 +24,11 @@ from pyindex.estimators import (
     SubspaceClassifier,
     neighbourhood_preserving_ratio,
 )
-from pyindex.estimators.subspaces import nearest_rows
 from pyindex.kernels import native
 from pyindex.learning.transforms.lie_lpp import fit_lie_lpp, matrix_size
 from pyindex.learning.transforms.linalg import coordinates
 from pyindex.learning.transforms.subspaces import lpp, pca
+from pyindex.neighbours import nearest_euclidean
 from pyindex.readers.images import prepare_image
 from pyindex.readers.sequences import prepare_sequence
 
@@ -43,8 +43,8 @@ def labelled(split):
     )
 
 
-def nearest(gallery, labels, probes, truth):
-    rows = nearest_rows(gallery.reshape(len(gallery), -1), probes.reshape(len(probes), -1), 1)
+def nearest_neighbour_accuracy(gallery, labels, probes, truth):
+    rows = nearest_euclidean(probes.reshape(len(probes), -1), gallery.reshape(len(gallery), -1))
     return percent(labels[rows[:, 0]] == truth)
 
 
@@ -71,7 +71,7 @@ def ablation():
                 fit_lie_lpp(gallery, labels, size),
             )
             row = {
-                name: nearest(reduce(gallery), labels, reduce(probes), truth)
+                name: nearest_neighbour_accuracy(reduce(gallery), labels, reduce(probes), truth)
                 for name, reduce in (
                     ("nearest", np.asarray),
                     ("as printed", printed),
@@ -105,12 +105,12 @@ def small_pixels(files, side):
     return np.array([np.asarray(image, np.float32).ravel() / 255 for image in images])
 
 
-def everything(protocol):
+def all_samples(protocol):
     split = splits(protocol)[0]
     return items(split.gallery + split.probes), np.concatenate(list(labelled(split)))
 
 
-def enrol(labels, counts, seed):
+def gallery_mask(labels, counts, seed):
     """A mask with `counts` samples of each identity: a number, or a share of them."""
     order, mask = np.random.default_rng(seed).permutation(len(labels)), np.zeros(len(labels), bool)
     for label in set(labels):
@@ -121,12 +121,12 @@ def enrol(labels, counts, seed):
 
 def yale():
     """Tables 3 and 5: 32x32 raw intensities, and the covariance of their 5x5 patches."""
-    files, labels = everything("yaleb-2")
+    files, labels = all_samples("yaleb-2")
     pixels, logs = small_pixels(files, 32), Batch(list(map(picture, files)))[BASELINES["patches"]]
     for count in (2, 3, 4, 5):
         rows = []
         for seed in range(5):
-            known = enrol(labels, count, seed)
+            known = gallery_mask(labels, count, seed)
             printed = fit_lie_lpp(logs[known], None, 15, **AS_PRINTED)(logs)
             ours = fit_lie_lpp(logs[known], labels[known], 15)(logs)
             spaces = {
@@ -138,7 +138,9 @@ def yale():
             }
             rows.append(
                 {
-                    n: nearest(x[known], labels[known], x[~known], labels[~known])
+                    n: nearest_neighbour_accuracy(
+                        x[known], labels[known], x[~known], labels[~known]
+                    )
                     for n, x in spaces.items()
                 }
             )
@@ -163,8 +165,11 @@ def yale():
 
 def slides():
     """The MHT against global models, each tuned by cross-validation of the enrolled samples."""
-    (yale_files, yale_labels), (orl_files, orl_labels) = everything("yaleb-2"), everything("orl-1")
-    eth_files, categories = everything("eth-category")
+    (yale_files, yale_labels), (orl_files, orl_labels) = (
+        all_samples("yaleb-2"),
+        all_samples("orl-1"),
+    )
+    eth_files, categories = all_samples("eth-category")
     (outline,) = picture_search_space("outline", [], False, False).features.values()
     described = Batch(list(map(picture, eth_files)))[outline].reshape(len(eth_files), -1)
     sets = {
@@ -177,7 +182,7 @@ def slides():
     for (name, (points, labels)), share in product(sets.items(), (0.4, 0.7)):
         rows = []
         for seed in range(3):
-            known, row = enrol(labels, share, seed), {}
+            known, row = gallery_mask(labels, share, seed), {}
             models = {
                 model.upper(): GridSearchCV(
                     SubspaceClassifier(model),
@@ -200,7 +205,7 @@ def slides():
             )
             rows.append(row)
         report(f"{name}, {share:.0%}", rows)
-    pixels, known = small_pixels(orl_files, 24), enrol(orl_labels, 7, 0)
+    pixels, known = small_pixels(orl_files, 24), gallery_mask(orl_labels, 7, 0)
     models = {f"l-{m.upper()}": QueryDrivenClassifier(m) for m in ("pca", "lda", "lpp")} | {
         "vote of l-LDA": AreaVote()
     }
@@ -265,7 +270,7 @@ def window_study(title, sequences, labels, sizes):
 
 def motion():
     """Tables 1 and 2."""
-    files, labels = everything("hdm05-1")
+    files, labels = all_samples("hdm05-1")
     window_study(
         "HDM05", [prepare_sequence(file)["frames"] for file in files], labels, (10, 15, 20)
     )

@@ -9,8 +9,9 @@ from sklearn.base import clone
 
 from pyindex.arrays import Floats, Ints
 from pyindex.estimators.base import VectorClassifier
-from pyindex.estimators.subspaces import fit_model, nearest_rows
+from pyindex.estimators.subspaces import fit_model
 from pyindex.learning.folds import sample_folds
+from pyindex.neighbours import nearest_euclidean
 
 
 class QueryDrivenClassifier(VectorClassifier):
@@ -46,7 +47,7 @@ class QueryDrivenClassifier(VectorClassifier):
         edges_wanted = points.shape[1] * self.n_components / self.power
         return [
             rows[: 1 + np.searchsorted(self._edges(self.labels_[rows]), edges_wanted)]
-            for rows in nearest_rows(self.gallery_, points, self.max_neighbors)
+            for rows in nearest_euclidean(points, self.gallery_, self.max_neighbors)
         ]
 
     def _edges(self, labels: Ints) -> Ints:
@@ -57,15 +58,15 @@ class QueryDrivenClassifier(VectorClassifier):
         return np.cumsum(np.tril(linked, -1).sum(axis=1))
 
     def _predict(self, points: Floats) -> Ints:
-        named = np.empty(len(points), np.int64)
+        predicted = np.empty(len(points), np.int64)
         for position, rows in enumerate(self._neighbourhoods(points)):
             near, labels = self.gallery_[rows], self.labels_[rows]
             space = fit_model(
                 self.model, near, labels, self.n_components, self.shrinkage, self.graph_neighbors
             )
             probe = space.project(points[[position]])
-            named[position] = labels[nearest_rows(space.project(near), probe, 1).item()]
-        return named
+            predicted[position] = labels[nearest_euclidean(probe, space.project(near)).item()]
+        return predicted
 
 
 class AreaVote(VectorClassifier):

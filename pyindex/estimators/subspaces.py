@@ -2,15 +2,13 @@
 
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from pyindex.arrays import Floats, Ints
 from pyindex.errors import InputError
 from pyindex.estimators.base import VectorClassifier
 from pyindex.learning.transforms.subspaces import Subspace, lda, lpp, pca
-
-_PROBES_AT_ONCE = 256
+from pyindex.neighbours import nearest_euclidean
 
 
 def fit_model(
@@ -23,16 +21,6 @@ def fit_model(
     if model == "lpp":
         return lpp(points, None, dimension, shrinkage, neighbours)
     raise InputError(f"model {model!r}: expected pca, lda or lpp.")
-
-
-def nearest_rows(points: Floats, probes: Floats, count: int) -> Ints:
-    """Each probe's nearest points by Euclidean distance, nearest first."""
-    points, probes = (np.subtract(side, points[0], dtype=np.float64) for side in (points, probes))
-    halves = np.vecdot(points, points) / 2
-    blocks = np.split(probes, range(_PROBES_AT_ONCE, len(probes), _PROBES_AT_ONCE))
-    return np.vstack(
-        [np.argsort(halves - block @ points.T, kind="stable")[:, :count] for block in blocks]
-    )
 
 
 class SubspaceClassifier(VectorClassifier):
@@ -62,4 +50,4 @@ class SubspaceClassifier(VectorClassifier):
         return self.subspace_.project(points)
 
     def _predict(self, points: Floats) -> Ints:
-        return self.labels_[nearest_rows(self.gallery_, self.subspace_.project(points), 1)[:, 0]]
+        return self.labels_[nearest_euclidean(self.subspace_.project(points), self.gallery_)[:, 0]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from pyindex.parallel import parallel_map
 FEWEST_IDENTITIES = 6  # With fewer, none can be spared to play a stranger.
 DECOYS = 24
 _FITTED_DECOYS = 6
-_MANY = 500
+_LARGE_GALLERY = 500
 _MOST_PROBES = 2000
 
 
@@ -56,21 +56,13 @@ class Model:
         """`decoys` are `DECOYS` inputs of pure noise, which every gallery must turn away."""
         labels, scoring = dense_labels(labels), hyperparameters.scoring
         few = labels.max() + 1 < FEWEST_IDENTITIES
-        fitter = FoldFitter(described, labels, hyperparameters, decoys if few else None)
-        embedding, vectors = fitter.fit(np.arange(len(labels)))
+        embedding, mht, vectors, fitter, folds = fit_uncalibrated(
+            described, labels, groups, hyperparameters, height, decoys
+        )
         embedding = embedding.compacted()
-        if (
-            hyperparameters.keep == 1
-            and not few
-            and len(labels) >= max(_MANY, 2 * hyperparameters.dimension)
-        ):
-            unreduced = Unreduced(dict(zip(hyperparameters.features, described, strict=True)))
-            fitter = replace(fitter, points=unreduced.points(hyperparameters.features))
-        trials = fitter.trials(groups)
-        mht = Mht.fit(vectors, labels, trials if labels.any() else [], scoring, height)
         if not few:
             return cls(
-                hyperparameters, embedding, mht, Calibration.fit(fitter.encounters(), scoring)
+                hyperparameters, embedding, mht, Calibration.fit(fitter.open_set_folds(), scoring)
             )
 
         def scores(gallery: Floats, owners: Ints, probes: Floats) -> Floats:
@@ -79,7 +71,7 @@ class Model:
             )
 
         impostors = scores(vectors, labels, embedding([d.values for d in decoys])).ravel()
-        held_out = (scores(t.gallery, labels[t.kept], t.probes).max(axis=1) for t in trials)
+        held_out = (scores(t.gallery, labels[t.kept], t.probes).max(axis=1) for t in folds)
         genuine = np.concatenate([impostors[:0], *held_out])
         if hyperparameters.no_projection and known_threshold:
             return cls(hyperparameters, embedding, mht, Calibration.fixed(known_threshold))
@@ -115,29 +107,72 @@ class FoldFitter:
         embedding, vectors = EmbeddingTransform.fit(described, labels, self.hyperparameters)
         return embedding, vectors[: len(rows)]
 
-    def trials(self, groups: Ints) -> list[ClosedSetFold]:
-        def trial(fold: Fold) -> ClosedSetFold:
+    def closed_set_folds(self, groups: Ints) -> list[ClosedSetFold]:
+        def fit_fold(fold: Fold) -> ClosedSetFold:
             held = np.random.default_rng(0).permutation(fold.held)[:_MOST_PROBES]
             return ClosedSetFold(
                 fold.kept, *self.hold_out(Fold(fold.kept, held)), self.labels[held]
             )
 
-        return parallel_map(trial, sample_folds(self.labels, groups))
+        return parallel_map(fit_fold, sample_folds(self.labels, groups))
 
-    def encounters(self) -> list[OpenSetFold]:
-        def encounter(fold: Fold) -> OpenSetFold:
+    def open_set_folds(self) -> list[OpenSetFold]:
+        def fit_fold(fold: Fold) -> OpenSetFold:
             gallery, strangers = self.hold_out(fold)
             return OpenSetFold(gallery, self.labels[fold.kept], strangers, self.labels[fold.held])
 
-        return parallel_map(encounter, identity_folds(self.labels))
+        return parallel_map(fit_fold, identity_folds(self.labels))
 
     def hold_out(self, fold: Fold) -> tuple[Floats, Floats]:
         if self.points is not None:
-            kept, held = self.points[fold.kept], self.points[fold.held]
-            space = (
-                fit_subspace(kept, self.labels[fold.kept], self.hyperparameters, fill=True)
-                or to_unit_sphere
+            kept, held = project_fold(
+                self.points, self.labels, fold, self.hyperparameters, fill=True
             )
-            return space(kept), space(held)
+            return to_unit_sphere(kept), to_unit_sphere(held)
         embedding, gallery = self.fit(fold.kept)
         return gallery, embedding([d.values[fold.held] for d in self.described])
+
+
+def project_fold(
+    points: Floats, labels: Ints, fold: Fold, hyperparameters: Hyperparameters, fill: bool
+) -> tuple[Floats, Floats]:
+    """Fit the subspace to a fold's kept points, and project the kept and the held-out ones."""
+    kept, held = points[fold.kept], points[fold.held]
+    subspace = fit_subspace(kept, labels[fold.kept], hyperparameters, fill)
+    return (subspace.project(kept), subspace.project(held)) if subspace else (kept, held)
+
+
+class UncalibratedModel(NamedTuple):
+    """An embedding and its MHT, with the gallery's vectors and the folds that calibration uses."""
+
+    embedding: EmbeddingTransform
+    mht: Mht
+    vectors: Floats
+    fitter: FoldFitter
+    folds: list[ClosedSetFold]
+
+
+def fit_uncalibrated(
+    described: Sequence[Descriptors],
+    labels: Ints,
+    groups: Ints,
+    hyperparameters: Hyperparameters,
+    height: int | None,
+    decoys: Sequence[Descriptors] | None = None,
+) -> UncalibratedModel:
+    """Fit the embedding to a gallery, then grow the MHT and validate it on held-out samples.
+
+    `described` has one entry per feature, and `labels` run from 0 without gaps. Samples that share
+    one of `groups` are held out together. A `height` of None is chosen on the folds. `decoys` are
+    used only with fewer than `FEWEST_IDENTITIES` identities.
+    """
+    few = labels.max() + 1 < FEWEST_IDENTITIES
+    fitter = FoldFitter(described, labels, hyperparameters, decoys if few else None)
+    embedding, vectors = fitter.fit(np.arange(len(labels)))
+    large = len(labels) >= max(_LARGE_GALLERY, 2 * hyperparameters.dimension)
+    if hyperparameters.keep == 1 and large and not few:
+        unreduced = Unreduced(dict(zip(hyperparameters.features, described, strict=True)))
+        fitter = replace(fitter, points=unreduced.points(hyperparameters.features))
+    folds = fitter.closed_set_folds(groups)
+    mht = Mht.fit(vectors, labels, folds if labels.any() else [], hyperparameters.scoring, height)
+    return UncalibratedModel(embedding, mht, vectors, fitter, folds)

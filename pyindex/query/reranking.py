@@ -1,6 +1,7 @@
 """Second opinions on the order of a probe's best identities."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -23,10 +24,10 @@ def by_local_models(
     mht = gallery.version.model.mht
     if not (mht.local_spaces and candidates.identities.size):
         return candidates, np.zeros(len(probes), bool)
-    order, nodes = mht.rerank(
-        probes, gallery.scorer, candidates.identities, candidates.sort_keys, gallery.scoring
-    )
-    return candidates.reordered(order), nodes != len(mht.nodes) - 1
+    score_in = partial(gallery.scorer.score_in, scoring=gallery.scoring)
+    labels = candidates.identities
+    order, local = mht.rank(probes, labels, candidates.sort_keys, score_in, labels.shape[1])
+    return candidates.reordered(order), local
 
 
 def by_parts(

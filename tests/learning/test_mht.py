@@ -1,8 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
-from pyindex.arrays import take_per_row, top_k
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.mht.kd_tree import KdTree
@@ -41,19 +42,16 @@ def fitted(local, height=None):
 
 def fresh_accuracies(local):
     """The root's and the tree's accuracy on new samples, and how often a local node answered."""
-    model, enrolled = fitted(local)
+    model, scorer = fitted(local)
     points, truth = families(local, seed=2)
     probes = model.embedding([points])
-    scores = enrolled.score_all(probes, "mean")
-    candidates = top_k(scores, 20)
-    order, nodes = model.mht.rerank(
-        probes, enrolled, candidates, take_per_row(scores, candidates), "mean"
-    )
-    root, tree = (
-        np.mean(ranked[:, 0] == truth) for ranked in (candidates, take_per_row(candidates, order))
-    )
+    scores = scorer.score_all(probes, "mean")
+    labels = np.broadcast_to(np.arange(60), scores.shape)
+    score_in = partial(scorer.score_in, scoring="mean")
+    order, local = model.mht.rank(probes, labels, scores, score_in, 20)
+    root, tree = np.mean(scores.argmax(axis=1) == truth), np.mean(order[:, 0] == truth)
     assert model.mht.accuracy == pytest.approx(tree, abs=0.08)
-    return root, tree, np.mean(nodes != len(model.mht.nodes) - 1)
+    return root, tree, local.mean()
 
 
 def test_with_local_structure_a_local_model_is_picked_and_beats_the_root():

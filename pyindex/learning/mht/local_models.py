@@ -1,17 +1,20 @@
 """The MHT's local models: a subspace for each cell, and their merges on the Grassmann manifold."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pyindex import grassmann
 from pyindex.arrays import Bools, Floats, Ints, top_k
-from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.transforms.subspaces import Subspace, lda
 
 RERANKED = 16  # Local models reorder this many of the root's best candidates.
-_WIDEST = 32
+_MAX_DIMENSION = 32
 _SHRINKAGE = 0.1
+
+ScoreIn: TypeAlias = Callable[[Subspace, Floats, Ints], Floats]
+"""`score_in(subspace, probes, candidates)` scores each probe's candidate labels in a subspace."""
 
 
 class LocalModel(NamedTuple):
@@ -27,24 +30,22 @@ class LocalModel(NamedTuple):
 
 
 def local_order(
-    space: Subspace,
-    probes: Floats,
-    scorer: IdentityScorer,
-    candidates: Ints,
-    root: Floats,
-    scoring: str,
+    subspace: Subspace, probes: Floats, candidates: Ints, root_scores: Floats, score_in: ScoreIn
 ) -> Ints:
-    """The root's score stays in the sum: a local model knows nothing of distant identities."""
-    local = scorer.score_in(space, probes, candidates[:, :RERANKED], scoring)
-    return top_k(local + root[:, :RERANKED], RERANKED)
+    """Order the first `RERANKED` candidates by the sum of their local and root scores.
+
+    The root's score stays in the sum because a local model knows nothing of distant identities.
+    """
+    local = score_in(subspace, probes, candidates[:, :RERANKED])
+    return top_k(local + root_scores[:, :RERANKED], RERANKED)
 
 
-class Patches:
+class CellModels:
     """The leaves' subspaces and their merges, in one working space."""
 
     def __init__(self, vectors: Floats, labels: Ints, leaf_of: Ints, count: int) -> None:
         self._vectors, self._labels, self._leaf_of = vectors, labels, leaf_of
-        self._width = max(1, min(_WIDEST, vectors.shape[1] // 2))
+        self._width = max(1, min(_MAX_DIMENSION, vectors.shape[1] // 2))
         self.leaves: list[tuple[int, ...]] = [(leaf,) for leaf in range(count)]
         self._bases = [self._leaf_basis(self.rows(leaf)) for leaf in range(count)]
 
@@ -58,7 +59,7 @@ class Patches:
         self.leaves.append(tuple(sorted(self.leaves[a] + self.leaves[b])))
 
     def merge_closest(self, adjacent: Bools) -> list[tuple[int, int]]:
-        """Merge the closest adjacent patches by arc distance until one is left."""
+        """Merge the closest adjacent nodes by arc distance until one is left."""
         distances = grassmann.pairwise_distances(self._bases)
         # Cells that tied points left flat may touch no other, and are then merged last.
         distances[~adjacent] = np.inf

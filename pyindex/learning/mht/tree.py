@@ -7,16 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Bools, Floats, Ints, take_per_row, top_k
 from pyindex.learning.mht.kd_tree import KdTree
-from pyindex.learning.mht.local_models import RERANKED, LocalModel, Patches, local_order
+from pyindex.learning.mht.local_models import RERANKED, CellModels, LocalModel, ScoreIn, local_order
 from pyindex.learning.mht.validation import ClosedSetFold, NodeValidator
-from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.transforms.subspaces import Subspace
 from pyindex.parallel import parallel_map
 
-_SMALLEST_LEAF = 100
-_TALLEST = 4
+_MIN_LEAF_SAMPLES = 100
+_MAX_HEIGHT = 4
 _SIGNIFICANT = 2.5  # Standard errors; above the usual 2 because many nodes get the chance.
 
 
@@ -78,49 +77,67 @@ class Mht:
         root = self.nodes[-1]
         return (root.correct + self.lead) / root.tested if root.tested else None
 
-    def rerank(
-        self, probes: Floats, scorer: IdentityScorer, candidates: Ints, scores: Floats, scoring: str
-    ) -> tuple[Ints, Ints]:
-        """The new order of each probe's candidates, given best first, and the node that set it."""
-        order = np.tile(np.arange(candidates.shape[1]), (len(probes), 1))
-        nodes = self.best_nodes[self.tree.leaves(probes)]
-        for index, space in self.local_spaces.items():
+    def rank(
+        self, probes: Floats, candidates: Ints, scores: Floats, score_in: ScoreIn, count: int
+    ) -> tuple[Ints, Bools]:
+        """Take each probe's `count` best candidates, and let its cell's local model reorder them.
+
+        `candidates` are labels and `scores` are the root's scores for them, both of shape
+        (probes, candidates) and in any order. Only the best `RERANKED` are reordered, so `count`
+        should be at least that wherever `local_spaces` is not empty.
+
+        The result is the columns of `candidates`, best first, and whether a local model ranked
+        each probe.
+        """
+        order = top_k(scores, count)
+        if not (self.local_spaces and count):
+            return order, np.zeros(len(probes), bool)
+        nodes = self.answering_nodes(probes)
+        candidates, scores = take_per_row(candidates, order), take_per_row(scores, order)
+        for index, subspace in self.local_spaces.items():
             if (here := nodes == index).any():
-                order[here, :RERANKED] = local_order(
-                    space, probes[here], scorer, candidates[here], scores[here], scoring
+                local = local_order(
+                    subspace, probes[here], candidates[here], scores[here], score_in
                 )
-        return order, nodes
+                order[here, :RERANKED] = take_per_row(order[here], local)
+        return order, nodes != len(self.nodes) - 1
+
+    def answering_nodes(self, probes: Floats) -> Ints:
+        """Return the position in `nodes` of the model that ranks each probe."""
+        return self.best_nodes[self.tree.leaves(probes)]
 
     @classmethod
     def fit(
         cls,
         vectors: Floats,
         labels: Ints,
-        trials: Sequence[ClosedSetFold],
+        folds: Sequence[ClosedSetFold],
         scoring: str,
         height: int | None,
     ) -> Self:
         """Grow and test a tree of this height, or of the height that beats its root by most."""
-        referees = [NodeValidator(trial, vectors, labels, scoring) for trial in trials]
-        room = int(np.log2(max(1, len(vectors) // _SMALLEST_LEAF)))
-        heights = [height] if height is not None else range(min(room, _TALLEST), 0, -1)
+        validators = [NodeValidator(fold, vectors, labels, scoring) for fold in folds]
+        max_height = int(np.log2(max(1, len(vectors) // _MIN_LEAF_SAMPLES)))
+        heights = [height] if height is not None else range(min(max_height, _MAX_HEIGHT), 0, -1)
         # A node cannot beat a root that makes too few errors to count.
-        if sum(np.sum(~r.root_correct) for r in referees) <= _SIGNIFICANT**2:
+        if sum(np.sum(~v.root_correct) for v in validators) <= _SIGNIFICANT**2:
             heights = heights[-1:]
-        trees = parallel_map(partial(cls._grow, vectors, labels, referees), heights or [0])
+        trees = parallel_map(partial(cls._grow, vectors, labels, validators), heights or [0])
         return max(trees, key=lambda tree: tree.lead)
 
     @classmethod
     def _grow(
-        cls, vectors: Floats, labels: Ints, referees: Sequence[NodeValidator], height: int
+        cls, vectors: Floats, labels: Ints, validators: Sequence[NodeValidator], height: int
     ) -> Self:
         tree = KdTree.fit(vectors, min(height, len(vectors).bit_length() - 1))
-        patches = Patches(vectors, labels, tree.leaves(vectors), 2**tree.height)
-        merges = patches.merge_closest(tree.adjacency())
+        cells = CellModels(vectors, labels, tree.leaves(vectors), 2**tree.height)
+        merges = cells.merge_closest(tree.adjacency())
         parents = {child: 2**tree.height + m for m, pair in enumerate(merges) for child in pair}
-        tallies = sum((r.tally(tree, merges) for r in referees), np.zeros((len(parents) + 1, 4)))
+        outcomes = sum(
+            (v.count_outcomes(tree, merges) for v in validators), np.zeros((len(parents) + 1, 4))
+        )
         nodes = [
-            Node(parents.get(i), leaves, len(patches.rows(i)), patches.model(i), *map(int, tally))
-            for i, (leaves, tally) in enumerate(zip(patches.leaves, tallies, strict=True))
+            Node(parents.get(i), leaves, len(cells.rows(i)), cells.model(i), *map(int, counts))
+            for i, (leaves, counts) in enumerate(zip(cells.leaves, outcomes, strict=True))
         ]
         return cls(tree, (*nodes[:-1], replace(nodes[-1], model=None)))

@@ -10,9 +10,9 @@ from pyindex.arrays import Floats, Ints
 from pyindex.learning.folds import Fold
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters
-from pyindex.learning.model import FoldFitter
+from pyindex.learning.model import FoldFitter, project_fold
 from pyindex.learning.scoring import IdentityScorer, combine
-from pyindex.learning.transforms.embedding import Descriptors, Unreduced, fit_subspace
+from pyindex.learning.transforms.embedding import Descriptors, Unreduced
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.parallel import parallel_map
 
@@ -34,17 +34,19 @@ class SoftAccuracy:
         return bool(self.values.mean() < other.values.mean())
 
     def errs_less_than(self, other: "SoftAccuracy") -> bool:
-        """By McNemar's test; or it makes next to no errors, which leaves the margins to judge."""
+        """By McNemar's test; or it makes next to no standard_errors, which leaves the margins to judge."""
         right, theirs = self.values > 0.5, other.values > 0.5
         wins, losses = int(np.sum(right & ~theirs)), int(np.sum(theirs & ~right))
         return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
 
-    def beats(self, other: "SoftAccuracy", errors: float = 1, gain: float = -0.002) -> bool:
-        """Whether it leads by that many standard errors, and names that much more of them."""
+    def beats(
+        self, other: "SoftAccuracy", standard_errors: float = 1, min_gain: float = -0.002
+    ) -> bool:
+        """Whether it leads by that many standard standard_errors, and names that much more of them."""
         lead = self.values - other.values
-        named = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
+        accuracy_gain = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
         noise = lead.std() / math.sqrt(len(lead))
-        return bool(lead.mean() > errors * noise + 1e-4 and named > gain)
+        return bool(lead.mean() > standard_errors * noise + 1e-4 and accuracy_gain > min_gain)
 
 
 class CrossValidator:
@@ -64,18 +66,15 @@ class CrossValidator:
     def without_lie_lpp(
         self, hyperparameters: Hyperparameters, dimensions: Sequence[int]
     ) -> dict[Hyperparameters, SoftAccuracy]:
-        points, margins = (
-            self._unreduced.points(hyperparameters.features),
-            dict[Hyperparameters, list[Floats]](),
-        )
+        points = self._unreduced.points(hyperparameters.features)
+        margins: dict[Hyperparameters, list[Floats]] = {}
+        projects = not hyperparameters.no_projection
         for fold in self._folds:
-            subspace = fit_subspace(
-                points[fold.kept], self.labels[fold.kept], hyperparameters, fill=False
-            )
-            projected = subspace.project(points) if subspace else points
-            for dimension in dimensions if subspace else dimensions[:1]:
-                vectors = to_unit_sphere(projected[:, :dimension] if subspace else projected)
-                for scoring, found in self._margins(fold, vectors[fold.kept], vectors[fold.held]):
+            sides = project_fold(points, self.labels, fold, hyperparameters, fill=False)
+            for dimension in dimensions if projects else dimensions[:1]:
+                columns = slice(dimension if projects else None)
+                gallery, probes = (to_unit_sphere(side[:, columns]) for side in sides)
+                for scoring, found in self._margins(fold, gallery, probes):
                     tried = replace(hyperparameters, dimension=dimension, scoring=scoring)
                     margins.setdefault(tried, []).append(found)
         return {tried: SoftAccuracy.of(found) for tried, found in margins.items()}

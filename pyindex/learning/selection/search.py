@@ -47,95 +47,105 @@ def choose(
         return hyperparameters
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return hyperparameters
-    judge = CrossValidator(described, labels, folds, [given.scoring] if given.scoring else SCORINGS)
-    hyperparameters = replace(
-        hyperparameters, features=_choose_features(judge, hyperparameters, search_space)
+    validator = CrossValidator(
+        described, labels, folds, [given.scoring] if given.scoring else SCORINGS
     )
-    hyperparameters = _choose_subspace(judge, hyperparameters, given)
+    hyperparameters = replace(
+        hyperparameters, features=_choose_features(validator, hyperparameters, search_space)
+    )
+    hyperparameters = _choose_subspace(validator, hyperparameters, given)
     if search_space.last_resort and not given.shrinkage:
-        hyperparameters = _or_plain_search(judge, hyperparameters, search_space.last_resort)
+        hyperparameters = _or_plain_search(validator, hyperparameters, search_space.last_resort)
     if given.keep is None and any(described[name].are_logs for name in hyperparameters.features):
-        hyperparameters = _choose_keep(judge, hyperparameters)
+        hyperparameters = _choose_keep(validator, hyperparameters)
     return hyperparameters
 
 
 def _choose_features(
-    judge: CrossValidator, hyperparameters: Hyperparameters, search_space: SearchSpace
+    validator: CrossValidator, hyperparameters: Hyperparameters, search_space: SearchSpace
 ) -> tuple[str, ...]:
     """Keep the best variant of each preset; then add presets one by one while that helps."""
-    width = min(hyperparameters.dimension, max(32, int(judge.labels.max())))
+    width = min(hyperparameters.dimension, max(32, int(validator.labels.max())))
 
     @cache
-    def merits(features: tuple[str, ...]) -> SoftAccuracy:
+    def soft_accuracy(features: tuple[str, ...]) -> SoftAccuracy:
         tried = replace(hyperparameters, features=features, dimension=width)
-        return max(judge.without_lie_lpp(tried, [width]).values())
+        return max(validator.without_lie_lpp(tried, [width]).values())
 
     presets: dict[str, list[tuple[str, ...]]] = {}
     whole, names = (
         search_space.whole,
-        [name for name in judge.described if name != search_space.last_resort],
+        [name for name in validator.described if name != search_space.last_resort],
     )
     for name in names:
         presets.setdefault(name.partition(":")[0], []).append((name,))
     if len(names) == len(presets) and (whole or len(presets) == 1):
         return hyperparameters.features
-    parallel_map(merits, list({hyperparameters.features, *((name,) for name in names)}))
-    rest = sorted((max(variants, key=merits) for variants in presets.values()), key=merits)
+    parallel_map(soft_accuracy, list({hyperparameters.features, *((name,) for name in names)}))
+    rest = sorted(
+        (max(variants, key=soft_accuracy) for variants in presets.values()), key=soft_accuracy
+    )
     chosen = rest.pop()
     while rest and (whole or len(chosen) < _MOST_FEATURES):
         longer = [chosen + extra for extra in rest]
-        scores = parallel_map(merits, longer)
+        scores = parallel_map(soft_accuracy, longer)
         best = max(range(len(rest)), key=scores.__getitem__)
-        if not whole and not scores[best].beats(merits(chosen)):
+        if not whole and not scores[best].beats(soft_accuracy(chosen)):
             break
         chosen += rest.pop(best)
-    convincing = merits(chosen).beats(
-        merits(hyperparameters.features), 0 if hyperparameters.no_projection else 2
+    significant = soft_accuracy(chosen).beats(
+        soft_accuracy(hyperparameters.features), 0 if hyperparameters.no_projection else 2
     )
-    return chosen if convincing else hyperparameters.features
+    return chosen if significant else hyperparameters.features
 
 
 def _choose_subspace(
-    judge: CrossValidator, hyperparameters: Hyperparameters, given: Overrides
+    validator: CrossValidator, hyperparameters: Hyperparameters, given: Overrides
 ) -> Hyperparameters:
     shrinkages = [hyperparameters.shrinkage]
     if not given.shrinkage:
         shrinkages += [value for value in _SHRINKAGES if value != hyperparameters.shrinkage]
-    if given.dimension and len(shrinkages) * len(judge.scorings) == 1:
+    if given.dimension and len(shrinkages) * len(validator.scorings) == 1:
         return hyperparameters
     dimensions = [given.dimension] if given.dimension else _DIMENSIONS
-    rivals = [replace(hyperparameters, shrinkage=shrinkage) for shrinkage in shrinkages]
-    found = parallel_map(partial(judge.without_lie_lpp, dimensions=dimensions), rivals)
-    tried = {option: merits for each in found for option, merits in each.items()}
+    alternatives = [replace(hyperparameters, shrinkage=shrinkage) for shrinkage in shrinkages]
+    found = parallel_map(partial(validator.without_lie_lpp, dimensions=dimensions), alternatives)
+    tried = {option: score for each in found for option, score in each.items()}
     if hyperparameters.no_projection and not given.shrinkage:
         tried = {
-            c: m
-            for c, m in tried.items()
-            if c == hyperparameters or m.errs_less_than(tried[hyperparameters])
+            option: score
+            for option, score in tried.items()
+            if option == hyperparameters or score.errs_less_than(tried[hyperparameters])
         }
-    widest = max((c for c in tried if c.dimension == dimensions[0]), key=tried.__getitem__)
+    widest = max(
+        (option for option in tried if option.dimension == dimensions[0]), key=tried.__getitem__
+    )
     if tried[widest].beats(tried[hyperparameters], 2):
         hyperparameters = widest
     # A wide space serves strangers and later identities better, which the folds cannot show.
     best = max(tried, key=tried.__getitem__)
-    return best if tried[best].beats(tried[hyperparameters], 3, gain=0.005) else hyperparameters
+    return best if tried[best].beats(tried[hyperparameters], 3, min_gain=0.005) else hyperparameters
 
 
 def _or_plain_search(
-    judge: CrossValidator, hyperparameters: Hyperparameters, feature: str
+    validator: CrossValidator, hyperparameters: Hyperparameters, feature: str
 ) -> Hyperparameters:
-    ours = judge.without_lie_lpp(hyperparameters, [hyperparameters.dimension])[hyperparameters]
-    rival = replace(hyperparameters, features=(feature,), shrinkage=math.inf)
-    tried = judge.without_lie_lpp(rival, [rival.dimension])
+    current = validator.without_lie_lpp(hyperparameters, [hyperparameters.dimension])[
+        hyperparameters
+    ]
+    plain = replace(hyperparameters, features=(feature,), shrinkage=math.inf)
+    tried = validator.without_lie_lpp(plain, [plain.dimension])
     best = max(tried, key=tried.__getitem__)
-    convincing = tried[best].errs_less_than(ours) and tried[best].beats(ours, 0, gain=0.02)
-    return best if convincing else hyperparameters
+    significant = tried[best].errs_less_than(current) and tried[best].beats(
+        current, 0, min_gain=0.02
+    )
+    return best if significant else hyperparameters
 
 
-def _choose_keep(judge: CrossValidator, hyperparameters: Hyperparameters) -> Hyperparameters:
+def _choose_keep(validator: CrossValidator, hyperparameters: Hyperparameters) -> Hyperparameters:
     """The smallest size that is within noise of the best."""
     tried = {
-        keep: judge.with_lie_lpp(replace(hyperparameters, keep=keep)) for keep in (*_KEEPS, 1.0)
+        keep: validator.with_lie_lpp(replace(hyperparameters, keep=keep)) for keep in (*_KEEPS, 1.0)
     }
     best = max(tried.values())
     return replace(

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, take_per_row
+from pyindex.arrays import Floats, Ints
+from pyindex.neighbours import nearest
 
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 64  # Rows are sorted by label, so a small block is compared with few others.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Graph:
 
 
 def nearest_neighbours(points: Floats, labels: Ints | None, count: int) -> tuple[Ints, Floats]:
-    """Each point's `count` nearest others, in no order, and their squared distances.
+    """Return each point's `count` nearest other points, and their squared distances.
 
     With labels, neighbours share the point's label, and a missing one is at infinity.
     """
@@ -39,13 +40,13 @@ def nearest_neighbours(points: Floats, labels: Ints | None, count: int) -> tuple
         rows = slice(top, top + _ROWS_AT_ONCE)
         left = np.searchsorted(labels, labels[rows][0])
         columns = slice(left, np.searchsorted(labels, labels[rows][-1], "right"))
-        block = squares[rows, None] + squares[columns] - 2 * (ordered[rows] @ ordered[columns].T)
-        block[labels[rows, None] != labels[columns]] = np.inf
-        np.fill_diagonal(block[:, top - left :], np.inf)
-        found = min(count, block.shape[1])
-        nearest = np.argpartition(block, found - 1, axis=1)[:, :found]
-        neighbours[order[rows], :found] = order[left + nearest]
-        distances[order[rows], :found] = np.maximum(take_per_row(block, nearest), 0)
+        excluded = labels[rows, None] != labels[columns]
+        np.fill_diagonal(excluded[:, top - left :], True)
+        found, scores = nearest(
+            ordered[rows], ordered[columns], count, offsets=squares[columns] / 2, excluded=excluded
+        )
+        neighbours[order[rows]] = order[left + found]
+        distances[order[rows]] = np.maximum(squares[rows, None] - 2 * scores, 0)
     return neighbours, distances
 
 
