@@ -37,6 +37,7 @@ picture = cache(prepare_image)
 
 
 def labelled(split):
+    """Return the integer labels of the split's gallery, and those of its probes."""
     return (
         np.searchsorted(split.identities, [s.identity for s in side])
         for side in (split.gallery, split.probes)
@@ -49,7 +50,7 @@ def nearest_neighbour_accuracy(gallery, labels, probes, truth):
 
 
 def ablation():
-    """One preset per protocol, stage by stage, with Lie-LPP keeping 70% of D."""
+    """Measure what each stage adds, with one preset per protocol and Lie-LPP keeping 70% of D."""
     for protocol, preset in (
         ("orl-2", "aligned"),
         ("yaleb-2", "aligned"),
@@ -106,12 +107,13 @@ def small_pixels(files, side):
 
 
 def all_samples(protocol):
+    """Return the files and labels of a protocol's gallery and probes together."""
     split = splits(protocol)[0]
     return items(split.gallery + split.probes), np.concatenate(list(labelled(split)))
 
 
 def gallery_mask(labels, counts, seed):
-    """A mask with `counts` samples of each identity: a number, or a share of them."""
+    """Choose `counts` samples of each identity at random: a number, or a share of them."""
     order, mask = np.random.default_rng(seed).permutation(len(labels)), np.zeros(len(labels), bool)
     for label in set(labels):
         own = order[labels[order] == label]
@@ -120,7 +122,7 @@ def gallery_mask(labels, counts, seed):
 
 
 def yale():
-    """Tables 3 and 5: 32x32 raw intensities, and the covariance of their 5x5 patches."""
+    """Repeat Li and Lu's tables 3 and 5: 32x32 intensities, and their 5x5 patches' covariance."""
     files, labels = all_samples("yaleb-2")
     pixels, logs = small_pixels(files, 32), Batch(list(map(picture, files)))[BASELINES["patches"]]
     for count in (2, 3, 4, 5):
@@ -164,7 +166,7 @@ def yale():
 
 
 def slides():
-    """The MHT against global models, each tuned by cross-validation of the enrolled samples."""
+    """Compare the MHT with global models, as Zhu Li does, each tuned by cross-validation."""
     (yale_files, yale_labels), (orl_files, orl_labels) = (
         all_samples("yaleb-2"),
         all_samples("orl-1"),
@@ -222,7 +224,7 @@ def slides():
 
 
 def mht():
-    """The default index against its root alone, where `accuracy` shows that local nodes answer."""
+    """Compare the default index with its root alone, on a protocol where local models answer."""
     (split,) = splits("omniglot-10")
     probes = split.probes[:: 1 + len(split.probes) // 5000]
     with built(split.gallery) as index:
@@ -243,7 +245,7 @@ def leave_one_out(parts, labels):
 
 
 def window_study(title, sequences, labels, sizes):
-    """Reductions are fitted without labels, so the sequence left out tells them nothing."""
+    """Compare reductions of windows. They use no labels, so the left-out label cannot leak."""
     scale = np.sqrt(np.mean([frames.var(axis=0).mean() for frames in sequences]))
     seconds, logs = once(
         lambda: [spd.window_logs(frames / scale, 20, 10, 1e-3) for frames in sequences]
@@ -269,7 +271,7 @@ def window_study(title, sequences, labels, sizes):
 
 
 def motion():
-    """Tables 1 and 2."""
+    """Repeat Li and Lu's tables 1 and 2, on motion capture."""
     files, labels = all_samples("hdm05-1")
     window_study(
         "HDM05", [prepare_sequence(file)["frames"] for file in files], labels, (10, 15, 20)

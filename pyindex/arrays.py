@@ -1,4 +1,4 @@
-"""Array types, and the check that every array from a user passes first."""
+"""Array types, checks of users' arrays, and small operations that several layers share."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ ArrayDict: TypeAlias = dict[str, NDArray[Any]]
 
 
 class ArrayRows(Sequence[ArrayDict]):
-    """Samples of one shape, kept as whole arrays with a row each."""
+    """A sequence of samples of one shape, stored as whole arrays with a row per sample."""
 
     def __init__(self, arrays: ArrayDict) -> None:
         self.arrays = arrays
@@ -30,13 +30,14 @@ class ArrayRows(Sequence[ArrayDict]):
 
 
 def stacked(samples: Sequence[ArrayDict], name: str) -> NDArray[Any]:
+    """Return every sample's array called `name`, stacked along a new first axis."""
     if isinstance(samples, ArrayRows):
         return samples.arrays[name]
     return np.array([sample[name] for sample in samples])
 
 
 def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
-    """`values` as an array of real numbers, in the type that they came in."""
+    """Return `values` as an array of their own real type, or raise `InputError` about `name`."""
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:
@@ -47,6 +48,7 @@ def real_array(values: ArrayLike, name: str) -> NDArray[Any]:
 
 
 def finite_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """Do as `real_array` does, and also refuse NaN and infinity."""
     array = real_array(values, name)
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         where = np.argwhere(~np.isfinite(array))[0].tolist()
@@ -61,32 +63,35 @@ def unit_rows(vectors: Floats, length: float = 1) -> Floats:
 
 
 def centre_of(points: Floats) -> Floats:
-    """The mean, summed in float64: in float32 it drifts, and equal points do not cancel it."""
+    """Return the mean row. It is summed in float64, so that equal points cancel it exactly."""
     centre: Floats = points.mean(axis=0, dtype=np.float64).astype(points.dtype)
     return centre
 
 
 def rounded(values: Floats, whole: type[np.signedinteger[Any]], axis: int) -> tuple[Floats, Ints]:
-    """A step for each line along the axis, and the values as whole numbers of it."""
+    """Quantise to the integer type `whole`: return (step, q), with step * q close to `values`.
+
+    Each line along `axis` has its own step.
+    """
     step = np.abs(values).max(axis=axis, keepdims=True) / np.iinfo(whole).max + 1e-30
     return step, np.rint(values / step).astype(whole)
 
 
 def dense_labels(values: ArrayLike) -> Ints:
-    """Numbers from 0 without gaps, equal where the values are."""
+    """Number the distinct values from 0 in sorted order, and return each entry's number."""
     codes: Ints = np.unique(values, return_inverse=True)[1]
     return codes
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """The integers of every range(start, start + length), end to end."""
+    """Concatenate range(start, start + length) for every start and length."""
     ends = np.cumsum(lengths)
     joined: Ints = np.arange(lengths.sum()) + np.repeat(starts - (ends - lengths), lengths)
     return joined
 
 
 def top_k(scores: Floats, count: int) -> Ints:
-    """The columns of each row's `count` highest scores."""
+    """Return the columns of each row's `count` highest scores, best first."""
     if scores.size < 512 or not 0 < 8 * count < len(scores.T):
         return np.argsort(-scores, axis=1, kind="stable")[:, :count]
     some = np.sort(np.argpartition(-scores, count, axis=1)[:, :count])
@@ -94,5 +99,5 @@ def top_k(scores: Floats, count: int) -> Ints:
 
 
 def take_per_row(table: NDArray[Any], columns: Ints) -> NDArray[Any]:
-    """From each row of `table`, the entries at that row of `columns`."""
+    """Return `table[i, columns[i]]` for each row i."""
     return table[np.arange(len(table))[:, None], columns]

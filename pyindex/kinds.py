@@ -24,13 +24,15 @@ from pyindex.readers.sequences import SEQUENCES
 
 @dataclass(frozen=True)
 class KindSpec:
+    """Everything that differs between kinds of sample."""
+
     reader: Reader
     search_space: Callable[[str, Sequence[ArrayDict], Overrides], SearchSpace]
-    """The features on offer, given the ones asked for and some of the gallery's inputs."""
+    """Makes the search space from the `features` option, some gallery inputs and the overrides."""
     batch: int
     """How many samples are read or described at a time."""
     choosing: int
-    """How many samples the settings are chosen on."""
+    """How many samples the hyperparameters are chosen on. More are steadier, and slower."""
     quick_refit: int
     """Up to this many samples, a refit takes only seconds."""
     thumbnail: Callable[[ArrayDict], Image.Image] | None = None
@@ -60,12 +62,14 @@ KINDS = {
 
 
 def network_kind(reader: Reader) -> KindSpec:
+    """Return the kind for images that `reader` passes through a pretrained network."""
     return KindSpec(
         reader, lambda f, x, _: network_search_space(x, f == "face"), 32, 1500, 3000, thumbnail
     )
 
 
 def kind_named(name: str) -> KindSpec:
+    """Look up a kind in `KINDS`, or raise `InputError`."""
     if not isinstance(name, str) or name not in KINDS:
         raise InputError(f"kind {name!r}: expected one of {', '.join(KINDS)}.")
     return KINDS[name]

@@ -19,7 +19,8 @@ def nearest(
     """Find, for each probe p, the `count` points x with the highest score p . x - offset(x).
 
     Without `offsets`, unit vectors are ranked by cosine. With offsets of |x|^2 / 2, any vectors are
-    ranked by Euclidean distance. `excluded` masks points, with shape (points,) or (probes, points).
+    ranked by Euclidean distance. `excluded` masks points. Each of the two has shape (points,), or
+    (probes, points) where it differs between probes.
 
     The result is the rows and their scores, best first, each of shape (probes, count). Where too
     few points are left, the remaining scores are -inf and their rows mean nothing.
@@ -31,7 +32,7 @@ def nearest(
         block = slice(first, first + step)
         scores = probes @ points[block].T
         if offsets is not None:
-            scores -= offsets[block]
+            scores -= offsets[..., block]
         if excluded is not None:
             scores[..., excluded[..., block]] = -np.inf
         if count == 1:  # k-means spends its time here, so nothing is sorted.

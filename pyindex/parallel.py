@@ -1,4 +1,4 @@
-"""How many threads a job may use, and running its parts on them."""
+"""Thread counts and thread pools that share the cores with BLAS."""
 
 import os
 import threading
@@ -16,7 +16,11 @@ _share = threading.local()
 
 
 def thread_count() -> int:
-    """OMP_NUM_THREADS, as for NumPy and FAISS, or every core; within a part, its share of them."""
+    """Return how many threads the caller may use.
+
+    That is OMP_NUM_THREADS if it is set, as for NumPy and FAISS, and otherwise every core. Inside
+    `workers`, it is the worker's share of those.
+    """
     if share := getattr(_share, "threads", 0):
         return int(share)
     asked = os.environ.get("OMP_NUM_THREADS", "")
@@ -29,7 +33,7 @@ def thread_count() -> int:
 
 @contextmanager
 def workers(count: int) -> Iterator[ThreadPoolExecutor]:
-    """Threads that divide the caller's among them, and end with the block."""
+    """Open a pool of `count` workers, which divide the caller's threads among them."""
     share = max(1, thread_count() // count)
     pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_share, "threads", share))
     with _blas_limit.to(share):
@@ -40,7 +44,10 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Many small decompositions gain more from a thread each than from BLAS's threads."""
+    """Apply `function` to the items on a few threads, and return the results in order.
+
+    Many small decompositions gain more from a thread each than from BLAS's own threads.
+    """
     count = min(thread_count(), len(items), _MOST_AT_ONCE)
     if count < 2:
         return list(map(function, items))
@@ -49,7 +56,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 class _BlasLimit:
-    """BLAS has one setting per process: the first in sets it, and the last out restores it."""
+    """Limits BLAS's threads for the process. The first user sets it, and the last restores it."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()

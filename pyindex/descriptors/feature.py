@@ -1,4 +1,4 @@
-"""A feature is one way to describe a sample. A model uses a few side by side."""
+"""A feature is one way to describe a sample. A model concatenates a few of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ class StoredAs:
 
 @dataclass(frozen=True)
 class Feature(ABC):
-    """Its fields are its whole recipe, which is stored with a model.
+    """A way to describe a sample. Its fields are its whole recipe, which is stored with a model.
 
     The class is stored under its `stored_as`, and each field under the `StoredAs` in its
     annotation. Those names are part of the database's format, and never change.
@@ -39,7 +39,7 @@ class Feature(ABC):
 
     @abstractmethod
     def describe(self, batch: "Batch") -> Floats:
-        """Shape (samples, regions, length), float32: a packed log or a vector per region.
+        """Return a packed log or a vector per region: float32, (samples, regions, length).
 
         An entry that a sample says nothing about is NaN, in every region.
         """
@@ -49,13 +49,14 @@ class Feature(ABC):
         return False
 
     def recipe(self) -> dict[str, Any]:
+        """Return the feature as plain data for storage. `from_recipe` is the inverse."""
         values = {stored: getattr(self, name) for stored, name in _field_names(type(self)).items()}
         plain = {name: v.recipe() if isinstance(v, Feature) else v for name, v in values.items()}
         return {"type": self._stored_as, **plain}
 
 
 class InParts(Feature, stored_as=None):
-    """A sample has several parts, such as a sequence's windows. Retrieval sees their mean."""
+    """A feature of samples that have parts, such as windows. Retrieval uses the parts' mean."""
 
     @abstractmethod
     def parts(self, prepared: ArrayDict) -> Floats:
@@ -66,6 +67,8 @@ class InParts(Feature, stored_as=None):
 
 
 def from_recipe(recipe: dict[str, Any]) -> Feature:
+    """Rebuild a feature from what `Feature.recipe` returned."""
+
     def restored(value: Any) -> Any:
         if isinstance(value, dict):
             return from_recipe(value)
@@ -82,7 +85,10 @@ def _field_names(cls: type[Feature]) -> dict[str, str]:
 
 
 class Batch:
-    """Prepared inputs and their descriptors so far, so that features can build on each other."""
+    """Prepared inputs with a cache of descriptors, so that features can build on each other.
+
+    `batch[feature]` computes that feature's descriptors once.
+    """
 
     def __init__(self, inputs: Sequence[ArrayDict]) -> None:
         self.inputs = inputs
@@ -90,7 +96,7 @@ class Batch:
         self._pieces: list[Batch] = []
 
     def split(self, pieces_of: Callable[[ArrayDict], Sequence[ArrayDict]]) -> list["Batch"]:
-        """A batch of each input's pieces, such as a video's frames."""
+        """Return a batch for each input, which holds its pieces, such as a video's frames."""
         self._pieces = self._pieces or [Batch(pieces_of(prepared)) for prepared in self.inputs]
         return self._pieces
 
@@ -112,11 +118,11 @@ class SearchSpace:
     prior: tuple[str, ...]
     """The choice when the gallery gives no evidence for another."""
     whole: bool = False
-    """The user named these presets, so every one is used and only variants are chosen."""
+    """Whether the user listed these presets, so that all are used and only variants are chosen."""
     shrinkage: float | None = None
-    """The prior, where the usual one does not suit this kind."""
+    """The prior shrinkage, where the default does not suit this kind of sample."""
     threshold: float | None = None
-    """A known cosine for the prior's vectors, for galleries too small to calibrate."""
+    """A known cosine threshold for the prior's vectors, for galleries too small to calibrate."""
     last_resort: str | None = None
     """A feature for plain nearest-neighbour search, taken only if that errs clearly less."""
 
@@ -127,7 +133,12 @@ def search_space_for(
     prior: tuple[str, ...],
     on_request: dict[str, Feature] | None = None,
 ) -> SearchSpace:
-    """The menu for `auto`, or for names joined by plus signs. A variant goes by its own name."""
+    """Make the search space for `features`, which is "auto" or names joined by plus signs.
+
+    "auto" searches `tried`, starting from `prior`. Features in `on_request` are used only when the
+    user lists them. A variant is listed by the part of its name after the colon. An unknown name
+    raises `InputError`.
+    """
     if features == "auto":
         return SearchSpace(tried, prior)
     known = {name.rpartition(":")[2]: f for name, f in (tried | (on_request or {})).items()}

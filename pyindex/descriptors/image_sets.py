@@ -31,7 +31,7 @@ class Pooled(Feature, stored_as="Pooled"):
 
 @dataclass(frozen=True)
 class Spread(Feature, stored_as="Spread"):
-    """How far each entry of the frames' logs strays from that mean."""
+    """The standard deviation, over the frames, of each entry of their logs."""
 
     of_frames: Annotated[Feature, StoredAs("of_frames")]
 
@@ -41,7 +41,7 @@ class Spread(Feature, stored_as="Spread"):
 
 @dataclass(frozen=True)
 class FrameCovariance(Feature, stored_as="FrameCovariance"):
-    """The paper's descriptor: the covariance, over the frames, of side x side grey pixels."""
+    """Li and Lu's descriptor: the covariance, over the frames, of side x side grey pixels."""
 
     side: Annotated[int, StoredAs("side")] = 20
     ridge: Annotated[float, StoredAs("ridge")] = 1e-3
@@ -61,15 +61,15 @@ class FrameCovariance(Feature, stored_as="FrameCovariance"):
 def set_search_space(
     features: str, sets: Sequence[ArrayDict], mirror: bool | None, colour: bool | None
 ) -> SearchSpace:
-    """The pictures' presets, pooled, and the two features of whole sets."""
-    ours = {"spread": Spread(Mirrored(PRESETS["aligned"])), "frames": FrameCovariance()}
+    """Offer the image presets, averaged over the frames, and the two features of whole sets."""
+    set_features = {"spread": Spread(Mirrored(PRESETS["aligned"])), "frames": FrameCovariance()}
     names = features.split("+")
-    presets = "+".join(name for name in names if name not in ours)
+    presets = "+".join(name for name in names if name not in set_features)
     search_space = (
         picture_search_space(presets, sets, mirror, colour) if presets else SearchSpace({}, ())
     )
     pooled = {name: Pooled(feature) for name, feature in search_space.features.items()}
     if features == "auto":
-        return SearchSpace({**pooled, **ours}, (search_space.prior[0], "spread"))
-    asked = {name: feature for name, feature in ours.items() if name in names}
+        return SearchSpace({**pooled, **set_features}, (search_space.prior[0], "spread"))
+    asked = {name: feature for name, feature in set_features.items() if name in names}
     return SearchSpace({**pooled, **asked}, (*search_space.prior, *asked), whole=True)

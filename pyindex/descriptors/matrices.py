@@ -13,7 +13,9 @@ from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, s
 from pyindex.descriptors.vectors import Position
 from pyindex.kernels import native
 
-_SHRINKAGE = 0.3  # Recordings drift between sittings, in ways that one sitting cannot show.
+# This is above the default because recordings drift between sittings, which a gallery from one
+# sitting cannot show (the EEG protocols of benchmarks.accuracy).
+_SHRINKAGE = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Logarithm(Feature, stored_as="Logarithm"):
 
 @dataclass(frozen=True)
 class LogPosition(Feature, stored_as="LogPosition"):
-    """Log-Euclidean distances as they are. Angles about the mean miss classes that lie in a row."""
+    """A log as a `Position`, so that matrices are compared by log-Euclidean distance.
+
+    This separates classes that lie on one line from the mean, which angles about the mean cannot.
+    """
 
     gives_logs = False
     logarithm: Annotated[Logarithm, StoredAs("logarithm")]
@@ -49,7 +54,7 @@ class LogPosition(Feature, stored_as="LogPosition"):
 
 
 def matrix_search_space(features: str, inputs: Sequence[ArrayDict]) -> SearchSpace:
-    """`recentred` is the tangent space at the gallery's mean; `plain` that at the identity."""
+    """Offer logs taken at the gallery's mean (`recentred`) or at the identity (`plain`)."""
     matrices = stacked(inputs, "matrix").astype(np.float64) if inputs else np.ones((1, 1, 1))
     powers = np.median(np.diagonal(matrices, axis1=1, axis2=2), axis=0)
     level = powers.mean() or matrices.max()

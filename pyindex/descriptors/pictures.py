@@ -17,7 +17,10 @@ _FAMILIES = ("aligned", "object", "texture", "tuzel", "patches")  # In the order
 
 @dataclass(frozen=True)
 class Regions(Feature, stored_as="Regions"):
-    """The fields are those of `Recipe` in `cpp/include/pyindex/descriptor.hpp`."""
+    """The log of the Gaussian of per-pixel features, in each region of a grid over the picture.
+
+    The fields are those of `Recipe` in `cpp/include/pyindex/descriptor.hpp`.
+    """
 
     family: Annotated[str, StoredAs("family")]
     side: Annotated[int, StoredAs("side")]
@@ -37,16 +40,16 @@ class Regions(Feature, stored_as="Regions"):
         # A grey picture's colour is unknown, which is not the same as neutral.
         grey = [i for i, (_, chroma) in enumerate(pictures) if not len(chroma)]
         if self.colour and grey:
-            logs[grey] = np.where(_about_colour(self), np.nan, logs[grey])
+            logs[grey] = np.where(_colour_entries(self), np.nan, logs[grey])
         return logs
 
 
 @dataclass(frozen=True)
 class Mirrored(Feature, stored_as="Mirrored"):
-    """The mean of the logs of a picture and of its mirror image, at no second describing.
+    """The mean of the logs of a picture and of its mirror image.
 
-    Mirroring swaps the columns of regions and negates some features. The mean is symmetric, so
-    its left half says everything.
+    Mirroring swaps the columns of regions and negates some features, so the picture is described
+    only once. The mean is symmetric, so only its left half is kept.
     """
 
     regions: Annotated[Regions, StoredAs("regions")]
@@ -65,6 +68,7 @@ class Mirrored(Feature, stored_as="Mirrored"):
         return mean.reshape(len(logs), grid * half, -1)
 
 
+# Larger sides and grids see more detail, and take longer (benchmarks.accuracy, benchmarks.speed).
 PRESETS = {
     "aligned": Regions("aligned", 64, (0.6, 1.8), grid=7, ridge=3e-3),
     "detailed": Regions("aligned", 96, (0.6, 1.8), grid=9, ridge=1e-3),
@@ -79,15 +83,21 @@ BASELINES = {
     "patches": Regions("patches", 32, (), grid=1, ridge=1e-5, with_mean=False),
 }
 _PRIOR = ("detailed", "object", "texture")
-_MOSTLY = 0.9
+_MIN_COLOUR_SHARE = 0.9  # By default, colour is used if more than this share of pictures has it.
 
 
 def picture_search_space(
     features: str, pictures: Sequence[ArrayDict], mirror: bool | None, colour: bool | None
 ) -> SearchSpace:
-    """The menu for `auto`, or for presets joined by plus signs."""
+    """Make the search space for `features`, which is "auto" or presets joined by plus signs.
+
+    With `mirror` None, both variants of a preset are offered. With `colour` None, colour is used if
+    nearly all of `pictures` have it.
+    """
     if colour is None:
-        colour = sum(len(picture["chroma"]) > 0 for picture in pictures) > _MOSTLY * len(pictures)
+        colour = sum(len(picture["chroma"]) > 0 for picture in pictures) > _MIN_COLOUR_SHARE * len(
+            pictures
+        )
     presets = search_space_for(
         features.replace(":mirrored", ""), dict(PRESETS), _PRIOR, dict(BASELINES)
     )
@@ -113,12 +123,14 @@ def _describer(r: Regions) -> "native.Describer":
 
 @cache
 def _packed_signs(regions: Regions) -> Floats:
+    """Return the sign that mirroring gives to each entry of a packed log."""
     signs = np.array(_describer(regions).mirror_signs, np.float32)
     return np.outer(signs, signs)[np.triu_indices(len(signs))]
 
 
 @cache
-def _about_colour(regions: Regions) -> Bools:
+def _colour_entries(regions: Regions) -> Bools:
+    """Return which entries of a packed log involve a chromaticity."""
     size = len(_describer(regions).mirror_signs)
     chromatic = np.isin(np.arange(size), size - regions.with_mean - np.array([1, 2]))
     return np.logical_or.outer(chromatic, chromatic)[np.triu_indices(size)]

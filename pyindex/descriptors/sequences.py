@@ -1,4 +1,7 @@
-"""Descriptors of frames x channels. `scale` is the size of the gallery's movements."""
+"""Descriptors of sequences of shape (frames, channels).
+
+Each feature first divides the frames by `scale`, the typical deviation in the gallery's sequences.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,12 +21,15 @@ from pyindex.descriptors.feature import (
 )
 from pyindex.kernels import native
 
-_MOST_WINDOWS = 200
+_MOST_WINDOWS = 200  # A long sequence takes wider steps, which bounds the cost of comparing it.
 
 
 @dataclass(frozen=True)
 class Covariance(Feature, stored_as="Covariance"):
-    """Of the whole sequence. Waves of time join the channels, so that the order of moves counts."""
+    """The covariance of the whole sequence.
+
+    `waves` cosines of time are added as channels, so that the order of the movements counts.
+    """
 
     scale: Annotated[float, StoredAs("scale")]
     ridge: Annotated[float, StoredAs("ridge")]
@@ -41,7 +47,7 @@ class Covariance(Feature, stored_as="Covariance"):
 
 @dataclass(frozen=True)
 class Onset(Feature, stored_as="Onset"):
-    """Second moments about the first frame, which keep where a movement leads."""
+    """The second moments about the first frame, which keep the direction of a movement."""
 
     scale: Annotated[float, StoredAs("scale")]
     ridge: Annotated[float, StoredAs("ridge")]
@@ -53,7 +59,7 @@ class Onset(Feature, stored_as="Onset"):
 
 @dataclass(frozen=True)
 class Windows(InParts, stored_as="Windows"):
-    """The paper's covariances of windows that overlap by half."""
+    """Li and Lu's descriptor: the covariances of windows that overlap by half."""
 
     scale: Annotated[float, StoredAs("scale")]
     ridge: Annotated[float, StoredAs("ridge")]
@@ -67,6 +73,7 @@ class Windows(InParts, stored_as="Windows"):
 
 
 def sequence_search_space(features: str, sequences: Sequence[ArrayDict]) -> SearchSpace:
+    """Offer the features of sequences, scaled to suit these examples."""
     variances = [sequence["frames"].var(axis=0, dtype=np.float64).mean() for sequence in sequences]
     sizes = [np.abs(sequence["frames"]).max() for sequence in sequences]
     scale = float(np.sqrt(np.mean(variances or 1)) or max(sizes) or 1)
@@ -86,6 +93,6 @@ def _scaled(sequence: ArrayDict, scale: float) -> Floats:
 
 
 def _logs(sequences: Iterable[Floats], ridge: float) -> Floats:
-    """Of each one's second moments. Taken together, they fill the lanes of the processor."""
+    """Return the packed log of each sequence's second moments, in one batch for SIMD's sake."""
     moments = np.array([frames.T @ frames / len(frames) for frames in sequences])
     return native.pack(spd.raw_logm(moments + ridge * np.eye(moments.shape[1])))[:, None]

@@ -15,6 +15,8 @@ _WIDE = 32  # Vectors this long are mostly embeddings, which are made for angles
 
 @dataclass(frozen=True)
 class Direction(Feature, stored_as="Direction"):
+    """A vector that is compared by its angle to others (the cosine)."""
+
     gives_logs = False
 
     def describe(self, batch: Batch) -> Floats:
@@ -28,7 +30,11 @@ class Direction(Feature, stored_as="Direction"):
 
 @dataclass(frozen=True)
 class Position(Feature, stored_as="Position"):
-    """Lifted onto a high plane, so that angles seen from the origin follow Euclidean distances."""
+    """A vector that is compared by Euclidean distance.
+
+    It is mapped to ((x - centre) / radius, h). Seen from the origin, angles between points on that
+    high plane follow their distances.
+    """
 
     gives_logs = False
     centre: Annotated[tuple[float, ...], StoredAs("centre")]
@@ -36,6 +42,7 @@ class Position(Feature, stored_as="Position"):
 
     @classmethod
     def around(cls, examples: Floats) -> "Position":
+        """Take the centre and radius from the mean and spread of `examples`."""
         centre = examples.mean(axis=0, dtype=np.float64)
         spread = np.sqrt(np.square(examples - centre).sum(axis=1).mean())
         return cls(tuple(centre.tolist()), float(spread or np.linalg.norm(centre) or 1))
@@ -50,7 +57,7 @@ class Position(Feature, stored_as="Position"):
 
 
 def views_of(examples: Floats) -> dict[str, Direction | Position]:
-    """The two ways to compare vectors like these, the likelier first."""
+    """Return the two ways to compare vectors like these, with the prior first."""
     views: dict[str, Direction | Position] = {
         "vector:direction": Direction(),
         "vector:position": Position.around(examples),
@@ -59,5 +66,6 @@ def views_of(examples: Floats) -> dict[str, Direction | Position]:
 
 
 def vector_search_space(features: str, inputs: Sequence[ArrayDict]) -> SearchSpace:
+    """Offer comparison by direction and by position."""
     views = views_of(stacked(inputs, "vector") if inputs else np.ones((1, 1)))
     return search_space_for(features, dict(views), (next(iter(views)),))

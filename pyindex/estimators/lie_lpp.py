@@ -17,10 +17,25 @@ from pyindex.learning.transforms.lie_lpp import fit_lie_lpp, matrix_size
 
 
 class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Maps a stack (N, D, D) of SPD matrices to one (N, d, d), by exp(A' (log S - mean) A).
+    """Reduces symmetric positive definite (SPD) matrices from D x D to d x d.
 
-    `n_components` is d, or its share of D. Given `y`, only neighbours of one class are linked.
-    The paper's own form is `LieLPP(supervised=False, centre=False, ridge=0)`.
+    The map is S -> exp(A' (log S - mean) A), where A keeps neighbouring matrices close. See
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite Matrix
+    Lie Group". The paper's own form is `LieLPP(supervised=False, centre=False, ridge=0)`.
+
+    Parameters
+    ----------
+    n_components : int or float
+        The size d, or as a float its share of D.
+    n_neighbors : int
+        The neighbours of each matrix in the graph.
+    supervised : bool
+        Whether to link only neighbours of one class, when `fit` is given `y`.
+    centre : bool
+        Whether to subtract the mean log.
+    ridge : float
+        What is added to both sides of the eigenproblem (eq. 14), as a share of the total scatter's
+        mean eigenvalue.
     """
 
     def __init__(
@@ -36,6 +51,26 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.supervised, self.centre, self.ridge = supervised, centre, ridge
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Learn the map A.
+
+        Parameters
+        ----------
+        X : array of shape (N, D, D)
+            SPD matrices.
+        y : array of shape (N,), optional
+            Each matrix's class.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+
+        Raises
+        ------
+        InputError
+            If `X` is not a stack of SPD matrices, `y` has another length, or a parameter is out of
+            range.
+        """
         logs, asked, labels = _packed_logs(X), self.n_components, None
         full = matrix_size(logs)
         size = int(asked) if isinstance(asked, Integral) else max(1, round(asked * full))
@@ -52,14 +87,51 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def components_(self) -> Floats:
-        """A, of shape (D, d)."""
+        """The fitted map A, of shape (D, d)."""
         return np.asarray(self.map_.maps)[0, :, :]
 
     def transform(self, X: ArrayLike) -> Floats:
+        """Reduce the matrices.
+
+        Parameters
+        ----------
+        X : array of shape (N, D, D)
+            SPD matrices.
+
+        Returns
+        -------
+        array of shape (N, d, d)
+            The SPD matrices exp(A' (log S - mean) A).
+
+        Raises
+        ------
+        NotFittedError
+            If `fit` has not been called.
+        InputError
+            If `X` is not a stack of SPD matrices of the size seen in `fit`.
+        """
         return spd.expm(self.transform_logs(X))
 
     def transform_logs(self, X: ArrayLike) -> Floats:
-        """The logs of what `transform` returns."""
+        """Reduce the matrices, and return the logarithms of the results.
+
+        Parameters
+        ----------
+        X : array of shape (N, D, D)
+            SPD matrices.
+
+        Returns
+        -------
+        array of shape (N, d, d)
+            The symmetric matrices A' (log S - mean) A.
+
+        Raises
+        ------
+        NotFittedError
+            If `fit` has not been called.
+        InputError
+            If `X` is not a stack of SPD matrices of the size seen in `fit`.
+        """
         check_is_fitted(self)
         logs = _packed_logs(X)
         if matrix_size(logs) != len(self.components_):
@@ -73,10 +145,25 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def neighbourhood_preserving_ratio(before: ArrayLike, after: ArrayLike, k: int = 10) -> float:
-    """The share of each sample's `k` nearest neighbours that a reduction keeps (eq. 27).
+    """Measure how well a reduction keeps each sample's nearest neighbours (Li and Lu, eq. 27).
 
-    Each side is a row per sample under the Euclidean metric, or a stack of SPD matrices under the
-    log-Euclidean one.
+    Parameters
+    ----------
+    before, after : arrays of shape (N, n) or (N, D, D)
+        The same samples before and after the reduction. Rows are compared by Euclidean distance,
+        and SPD matrices by log-Euclidean distance.
+    k : int
+        The number of neighbours, from 1 to N - 1.
+
+    Returns
+    -------
+    float
+        The mean share of a sample's `k` neighbours that are the same on both sides.
+
+    Raises
+    ------
+    InputError
+        If the lengths differ, `k` is out of range, a value is not finite, or a matrix is not SPD.
     """
     arrays = finite_array(before, "before"), finite_array(after, "after")
     if len(arrays[0]) != len(arrays[1]) or not 0 < k < len(arrays[0]):

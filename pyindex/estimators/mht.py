@@ -1,4 +1,4 @@
-"""The index's way from a vector to an identity, as a classifier."""
+"""The index's fitting and ranking of vectors, as a classifier."""
 
 from functools import partial
 from typing import Self
@@ -19,14 +19,33 @@ from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.selection.search import choose
 from pyindex.learning.transforms.embedding import Descriptors
 
+# As for an index of vectors: more give a steadier choice and a slower fit.
 _SELECTION_SAMPLES = 4000
 _PROBES_AT_ONCE = 256
 
 
 class MHTClassifier(VectorClassifier):
-    """A discriminant subspace, and the Model Hierarchical Tree of local ones inside it.
+    """A discriminant subspace, with a Model Hierarchical Tree (MHT) of local models inside it.
 
-    A parameter left as None is chosen on held-out samples, and shows in `choice_` and `mht_`.
+    A parameter left as None is chosen by cross-validation.
+
+    Parameters
+    ----------
+    height : int from 0 to 8, optional
+        How often the gallery is halved to make local models. With 0, one global model answers.
+    shrinkage : float, optional
+        The subspace's ridge, from 0.0001 up. With infinity there is no subspace.
+    dimension : int from 2 to 4096, optional
+        The subspace's largest dimension.
+    scoring : {"mean", "nearest"}, optional
+        Whether a class is scored by its mean or by its nearest sample.
+
+    Attributes
+    ----------
+    choice_ : Hyperparameters
+        The values that were given or chosen.
+    mht_ : Mht
+        The fitted tree.
     """
 
     def __init__(
@@ -41,7 +60,29 @@ class MHTClassifier(VectorClassifier):
         self.dimension, self.scoring = dimension, scoring
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Samples that share one of `groups` are held out together."""
+        """Choose the open hyperparameters, then fit the subspace and the tree.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The gallery.
+        y : array of shape (n_samples,)
+            Each sample's class.
+        groups : array of shape (n_samples,), optional
+            Samples of one group are held out together.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+
+        Raises
+        ------
+        ValueError
+            If `X` is not a finite table, or `y` is not one class per row.
+        InputError
+            If a parameter is out of range.
+        """
         overrides = Overrides(**self.get_params())
         points, labels = self._gallery(X, y)
         units = np.arange(len(labels)) if groups is None else dense_labels(groups)
@@ -68,7 +109,25 @@ class MHTClassifier(VectorClassifier):
         return self
 
     def answering_nodes(self, X: ArrayLike) -> Ints:
-        """The position in `mht_.nodes` of the model that names each sample. The root is last."""
+        """Find the node whose model classifies each probe.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The probes.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            Positions in `mht_.nodes`, where the root is last.
+
+        Raises
+        ------
+        NotFittedError
+            If `fit` has not been called.
+        ValueError
+            If `X` is not finite, or has other columns than in `fit`.
+        """
         points = self._probes(X)
         return self.mht_.answering_nodes(self._embed(points))
 

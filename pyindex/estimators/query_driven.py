@@ -1,4 +1,4 @@
-"""The slides' query-driven local models, and their weighted vote."""
+"""Zhu Li's query-driven local models, and their weighted vote."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -15,10 +15,26 @@ from pyindex.neighbours import nearest_euclidean
 
 
 class QueryDrivenClassifier(VectorClassifier):
-    """l-PCA, l-LDA or l-LPP: the nearest neighbour in a subspace fitted to the probe's neighbours.
+    """l-PCA, l-LDA or l-LPP: the nearest neighbour in a subspace fitted around each probe.
 
-    The neighbourhood is the smallest whose discriminant power coefficient, the model's D x d
-    numbers over the edges of its graph, falls to `power`. It has at most `max_neighbors` samples.
+    The subspace is fitted to the probe's nearest samples: the fewest for which the discriminant
+    power coefficient falls to `power`. That coefficient is the size of the model, n_features x
+    `n_components`, over the number of edges in its graph.
+
+    Parameters
+    ----------
+    model : {"pca", "lda", "lpp"}
+        The kind of subspace.
+    n_components : int
+        The subspace's largest dimension. LDA takes at most one less than the number of classes.
+    power : float
+        The coefficient to reach. A lower value takes more neighbours.
+    max_neighbors : int
+        The most samples that a local model is fitted to.
+    shrinkage : float
+        The ridge of LDA and LPP, as a share of the scatter's mean eigenvalue.
+    graph_neighbors : int
+        The neighbours of each sample in LPP's graph.
     """
 
     def __init__(
@@ -36,11 +52,48 @@ class QueryDrivenClassifier(VectorClassifier):
         self.graph_neighbors = graph_neighbors
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Store the gallery. The models are fitted in `predict`, one for each probe.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The gallery.
+        y : array of shape (n_samples,)
+            Each sample's class.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+
+        Raises
+        ------
+        ValueError
+            If `X` is not a finite table, or `y` is not one class per row.
+        """
         self.gallery_, self.labels_ = self._gallery(X, y)
         return self
 
     def neighbourhoods(self, X: ArrayLike) -> list[Ints]:
-        """The gallery rows that each probe's model is fitted to."""
+        """Find the samples that each probe's model is fitted to.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The probes.
+
+        Returns
+        -------
+        list of integer arrays
+            Each probe's gallery rows, nearest first.
+
+        Raises
+        ------
+        NotFittedError
+            If `fit` has not been called.
+        ValueError
+            If `X` is not finite, or has other columns than in `fit`.
+        """
         return self._neighbourhoods(self._probes(X))
 
     def _neighbourhoods(self, points: Floats) -> list[Ints]:
@@ -51,7 +104,7 @@ class QueryDrivenClassifier(VectorClassifier):
         ]
 
     def _edges(self, labels: Ints) -> Ints:
-        """The edges of the model's graph on the nearest 1, 2, 3... samples."""
+        """Count the edges of the model's graph on the nearest 1, 2, 3... samples."""
         if self.model == "lpp":
             return np.arange(1, len(labels) + 1) * self.graph_neighbors
         linked = (labels[:, None] == labels) | (self.model == "pca")
@@ -70,16 +123,43 @@ class QueryDrivenClassifier(VectorClassifier):
 
 
 class AreaVote(VectorClassifier):
-    """A classifier per area of the image, each voting with the log odds of its held-out accuracy.
+    """A weighted vote of one classifier for each area of the image.
 
-    An area is the columns of X that describe it. The default is three overlapping bands, as the
-    slides' upper, lower and full face are for pixels in row order.
+    Each classifier's weight, in `weights_`, is the log odds of its held-out accuracy against
+    chance.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        It is cloned for each area. The default is `QueryDrivenClassifier()`.
+    areas : sequence of slices or index arrays, optional
+        The columns of `X` in each area. The default is the first two thirds, the last two thirds
+        and all: the upper, lower and full face, for pixels in row order.
     """
 
     def __init__(self, estimator: Any = None, areas: Sequence[Any] | None = None) -> None:
         self.estimator, self.areas = estimator, areas
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit a classifier to each area, and weigh it by cross-validation.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The gallery.
+        y : array of shape (n_samples,)
+            Each sample's class.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+
+        Raises
+        ------
+        ValueError
+            If `X` is not a finite table, or `y` is not one class per row.
+        """
         points, labels = self._gallery(X, y)
         third = points.shape[1] // 3
         self.areas_ = self.areas or [np.s_[: points.shape[1] - third], np.s_[third:], np.s_[:]]

@@ -1,4 +1,4 @@
-"""The global PCA, LDA and LPP models that the slides compare the MHT with."""
+"""The global PCA, LDA and LPP models, which Zhu Li compares the MHT with."""
 
 from typing import Self
 
@@ -14,6 +14,7 @@ from pyindex.neighbours import nearest_euclidean
 def fit_model(
     model: str, points: Floats, labels: Ints, dimension: int, shrinkage: float, neighbours: int
 ) -> Subspace:
+    """Fit the subspace that `model` names, or raise `InputError` if it names none."""
     if model == "pca":
         return pca(points, dimension)
     if model == "lda":
@@ -24,7 +25,19 @@ def fit_model(
 
 
 class SubspaceClassifier(VectorClassifier):
-    """The nearest neighbour in one subspace: `model` is "pca", "lda" or "lpp"."""
+    """A nearest-neighbour classifier in one global subspace.
+
+    Parameters
+    ----------
+    model : {"pca", "lda", "lpp"}
+        The kind of subspace.
+    n_components : int
+        The subspace's largest dimension. LDA takes at most one less than the number of classes.
+    shrinkage : float
+        The ridge of LDA and LPP, as a share of the scatter's mean eigenvalue.
+    n_neighbors : int
+        The neighbours of each sample in LPP's graph.
+    """
 
     def __init__(
         self,
@@ -38,6 +51,27 @@ class SubspaceClassifier(VectorClassifier):
         self.shrinkage, self.n_neighbors = shrinkage, n_neighbors
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the subspace, and project the gallery into it.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The gallery.
+        y : array of shape (n_samples,)
+            Each sample's class.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+
+        Raises
+        ------
+        ValueError
+            If `X` is not a finite table, or `y` is not one class per row.
+        InputError
+            If `model` is unknown.
+        """
         points, self.labels_ = self._gallery(X, y)
         self.subspace_ = fit_model(
             self.model, points, self.labels_, self.n_components, self.shrinkage, self.n_neighbors
@@ -46,6 +80,25 @@ class SubspaceClassifier(VectorClassifier):
         return self
 
     def project(self, X: ArrayLike) -> Floats:
+        """Project probes into the subspace.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The probes.
+
+        Returns
+        -------
+        array of shape (n_samples, dimension)
+            Their coordinates.
+
+        Raises
+        ------
+        NotFittedError
+            If `fit` has not been called.
+        ValueError
+            If `X` is not finite, or has other columns than in `fit`.
+        """
         points = self._probes(X)
         return self.subspace_.project(points)
 

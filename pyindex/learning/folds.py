@@ -1,4 +1,4 @@
-"""Which samples are held out together, and which stand in for a gallery too large to fit."""
+"""Cross-validation folds, and subsamples of a gallery that is too large to fit."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,15 +9,17 @@ from pyindex.arrays import Bools, Ints, dense_labels
 
 
 class Fold(NamedTuple):
+    """The rows that a fold fits on (`kept`), and the rows that it holds out (`held`)."""
+
     kept: Ints
     held: Ints
 
 
 def holding_units(labels: Ints, groups: Ints, contents: Ints) -> Ints:
-    """Numbers for the samples that must be held out together: those of one group.
+    """Number the samples so that those which must be held out together share a number.
 
-    Where no identity has a second group that would leave nothing to test, and only exact copies
-    stay together.
+    These are the samples of one group. If no identity has a second group, that would leave nothing
+    to test, so only exact copies (equal `contents`) stay together.
     """
     some_group = np.zeros(labels.max() + 1, np.int64)
     some_group[labels] = groups
@@ -25,42 +27,42 @@ def holding_units(labels: Ints, groups: Ints, contents: Ints) -> Ints:
 
 
 def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000) -> list[Fold]:
-    """Hold out whole groups of an identity, but never its only one.
+    """Make closed-set folds, which hold out whole groups of an identity but never its only one.
 
-    Folds stop once `enough` samples have been held out.
+    There are at most `count` folds. No more are made once `enough` samples have been held out.
     """
     pairs, unit = np.unique(labels * (groups.max() + 1) + groups, return_inverse=True)
-    owner = dense_labels(pairs // (groups.max() + 1))
-    fold = (_shuffled_ranks(owner) + owner) % count
-    fold[np.bincount(owner)[owner] == 1] = -1
-    return list(_until((fold[unit] == number for number in range(count)), enough))
+    unit_label = dense_labels(pairs // (groups.max() + 1))
+    fold = (_shuffled_ranks(unit_label) + unit_label) % count
+    fold[np.bincount(unit_label)[unit_label] == 1] = -1
+    return list(_folds_from((fold[unit] == number for number in range(count)), enough))
 
 
 def identity_folds(labels: Ints, count: int = 10, enough: int = 1500) -> list[Fold]:
-    """Hold out whole identities, to play strangers."""
+    """Make open-set folds, which hold out whole identities to act as strangers."""
     codes = dense_labels(labels)
     fold = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % count
-    return list(_until((fold == number for number in range(count)), enough))
+    return list(_folds_from((fold == number for number in range(count)), enough))
 
 
 def subsample(labels: Ints, limit: int, identities: int) -> Ints:
-    """At most `limit` rows, ascending, of identities that keep as many samples as they can.
+    """Choose at most `limit` rows, ascending, and keep each chosen identity as whole as possible.
 
-    Large identities are thinned until about `identities` of them fit. Those with one sample
+    Large identities are thinned until about `identities` of them fit. Identities with one sample
     come last, since nothing of theirs can be held out.
     """
     if len(labels) <= limit:
         return np.arange(len(labels))
     codes = dense_labels(labels)
     sizes = np.bincount(codes)
-    turn = np.random.default_rng(0).random(len(sizes)) + (sizes == 1)
+    priority = np.random.default_rng(0).random(len(sizes)) + (sizes == 1)
     ranks = _shuffled_ranks(codes)
     surplus = np.where(ranks < max(2, limit // identities), 0, ranks)
-    return np.sort(np.lexsort((turn[codes], surplus))[:limit])
+    return np.sort(np.lexsort((priority[codes], surplus))[:limit])
 
 
 def _shuffled_ranks(codes: Ints) -> Ints:
-    """Numbers the entries of each code from 0, in a fixed random order."""
+    """Number the entries of each code from 0, in a fixed random order."""
     order = np.argsort(codes + np.random.default_rng(0).random(len(codes)))
     sizes = np.bincount(codes)
     ranks = np.empty_like(order)
@@ -68,7 +70,7 @@ def _shuffled_ranks(codes: Ints) -> Ints:
     return ranks
 
 
-def _until(masks: Iterator[Bools], enough: int) -> Iterator[Fold]:
+def _folds_from(masks: Iterator[Bools], enough: int) -> Iterator[Fold]:
     for mask in masks:
         if mask.any() and not mask.all() and enough > 0:
             held = np.flatnonzero(mask)

@@ -1,4 +1,4 @@
-"""Which rows belong to which label."""
+"""An index from each label to its rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ class GroupIndex:
 
     @classmethod
     def of(cls, labels: Ints) -> Self:
-        """Rows with a negative label belong to nobody."""
+        """Group the rows by label. Rows with a negative label are left out."""
         edges = np.cumsum(np.bincount(labels + 1, minlength=1))
         return cls(np.argsort(labels, kind="stable")[edges[0] :], edges - edges[0])
 
@@ -36,13 +36,15 @@ class GroupIndex:
         return self.present[np.isin(self.present, labels)]
 
     def only(self, labels: Ints) -> "GroupIndex":
-        """The same rows for these labels alone, which are renumbered from 0."""
+        """Return the index of these labels alone, which are renumbered from 0."""
         counts = self.starts[labels + 1] - self.starts[labels]
         members = self.members[ranges(self.starts[labels], counts)]
         return GroupIndex(members, np.concatenate([[0], np.cumsum(counts)]))
 
     def sums(self, rows: Floats) -> Floats:
+        """Sum the rows of each label: (rows, n) to (labels, n)."""
         return native.reduce_groups(np.ascontiguousarray(rows), self.members, self.starts, False)
 
     def maxima(self, rows: Floats) -> Floats:
+        """Take the maximum over the rows of each label: (rows, n) to (labels, n)."""
         return native.reduce_groups(np.ascontiguousarray(rows), self.members, self.starts, True)

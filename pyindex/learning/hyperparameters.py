@@ -1,4 +1,4 @@
-"""The choices behind a model."""
+"""A model's hyperparameters, and the user's overrides of them."""
 
 import math
 from collections.abc import Callable
@@ -12,20 +12,22 @@ from pyindex.learning.scoring import SCORINGS
 
 @dataclass(frozen=True)
 class Overrides:
-    """Choices made by hand. Whatever is left as None is chosen on held-out gallery samples."""
+    """Hyperparameters that the user set. Any left as None is chosen by cross-validation."""
 
     mirror: bool | None = None
     """Treat a picture and its mirror image as the same."""
     colour: bool | None = None
+    """Describe colour as well as brightness."""
     keep: float | None = None
     """Lie-LPP's size d as a share of D. At 1 nothing is reduced."""
     shrinkage: float | None = None
     """The discriminant subspace's ridge. At infinity there is no subspace."""
     dimension: int | None = None
+    """The largest dimension that the discriminant subspace may have."""
     scoring: str | None = None
     """Score an identity by its `mean` or by its `nearest` sample."""
     height: int | None = None
-    """The kd-tree's height. At 0 the MHT is its root."""
+    """How often the gallery is halved to make local models. With 0, one global model answers."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -48,7 +50,10 @@ _RULES: dict[str, tuple[type, Callable[[Any], bool], str]] = {
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """What an embedding is fitted with. The defaults are the priors."""
+    """What a model is fitted with. `Overrides` explains the fields.
+
+    The defaults are the priors, which stand unless cross-validation finds clearly better values.
+    """
 
     features: tuple[str, ...]
     keep: float = 1.0
@@ -58,4 +63,5 @@ class Hyperparameters:
 
     @property
     def no_projection(self) -> bool:
+        """Whether samples are compared without a discriminant subspace."""
         return math.isinf(self.shrinkage)

@@ -1,4 +1,4 @@
-"""Everything that is fitted to one gallery, with the held-out evidence for it."""
+"""A model: the embedding transform, the MHT and the calibration that are fitted to one gallery."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,15 +23,18 @@ from pyindex.learning.transforms.embedding import (
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.parallel import parallel_map
 
-FEWEST_IDENTITIES = 6  # With fewer, none can be spared to play a stranger.
+FEWEST_IDENTITIES = 6  # With fewer, none can be held out as a stranger.
 DECOYS = 24
 _FITTED_DECOYS = 6
+# From this many samples, folds share the unsupervised stages, which saves build time.
 _LARGE_GALLERY = 500
-_MOST_PROBES = 2000
+_MOST_PROBES = 2000  # More probes per fold give steadier estimates and a slower build.
 
 
 @dataclass(frozen=True)
 class Model:
+    """Everything that is learned from a gallery."""
+
     hyperparameters: Hyperparameters
     embedding: EmbeddingTransform
     mht: Mht
@@ -86,17 +89,18 @@ class Model:
 
 @dataclass(frozen=True)
 class FoldFitter:
-    """Fits every supervised stage to some of the samples. Labels run from 0 without gaps."""
+    """Refits every supervised stage on part of the gallery. Labels run from 0 without gaps."""
 
     described: Sequence[Descriptors]
     labels: Ints
     hyperparameters: Hyperparameters
     decoys: Sequence[Descriptors] | None = None
-    """Join a gallery of few identities, whose own mean would be no centre to measure from."""
+    """Noise that is fitted with a gallery of few identities, whose own mean is a poor centre."""
     points: Floats | None = None
-    """From `Unreduced`, where so many samples share the other stages that no fold moves them."""
+    """Points from `Unreduced`, for a gallery so large that folds need refit only the subspace."""
 
     def fit(self, rows: Ints) -> tuple[EmbeddingTransform, Floats]:
+        """Fit an embedding transform to these rows, and return it with their vectors."""
         described, labels = [d[rows] for d in self.described], self.labels[rows]
         if self.decoys:
             described = [
@@ -108,6 +112,8 @@ class FoldFitter:
         return embedding, vectors[: len(rows)]
 
     def closed_set_folds(self, groups: Ints) -> list[ClosedSetFold]:
+        """Fit the folds that hold out some samples of each identity."""
+
         def fit_fold(fold: Fold) -> ClosedSetFold:
             held = np.random.default_rng(0).permutation(fold.held)[:_MOST_PROBES]
             return ClosedSetFold(
@@ -117,6 +123,8 @@ class FoldFitter:
         return parallel_map(fit_fold, sample_folds(self.labels, groups))
 
     def open_set_folds(self) -> list[OpenSetFold]:
+        """Fit the folds that hold out whole identities."""
+
         def fit_fold(fold: Fold) -> OpenSetFold:
             gallery, strangers = self.hold_out(fold)
             return OpenSetFold(gallery, self.labels[fold.kept], strangers, self.labels[fold.held])
@@ -124,6 +132,7 @@ class FoldFitter:
         return parallel_map(fit_fold, identity_folds(self.labels))
 
     def hold_out(self, fold: Fold) -> tuple[Floats, Floats]:
+        """Fit to the fold's kept rows, and return the vectors of its kept and held-out rows."""
         if self.points is not None:
             kept, held = project_fold(
                 self.points, self.labels, fold, self.hyperparameters, fill=True

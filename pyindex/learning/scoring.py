@@ -15,21 +15,25 @@ SCORINGS = ("mean", "nearest")
 
 
 def combine(to_mean: Floats, to_nearest: Floats, scoring: str) -> Floats:
-    """Under `mean`, a near copy of one sample still matches, however unlike the others it is."""
+    """Make an identity's score from the cosines to its mean and to its nearest sample.
+
+    Under `mean` the score is max(to_mean, 2 to_nearest - 1), so that a near copy of one sample
+    still matches, however unlike the identity's other samples it is.
+    """
     if scoring == "nearest":
         return to_nearest
     return np.minimum(np.maximum(to_mean, 2 * to_nearest - 1), 1)
 
 
 def _lengths(sums: Floats) -> Floats:
-    """Never zero, even where an identity's samples cancel out."""
+    """Return the rows' lengths, kept above zero even where an identity's samples cancel out."""
     lengths: Floats = np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-3)
     return lengths
 
 
 @dataclass(frozen=True)
 class IdentityScorer:
-    """Vectors grouped by identity."""
+    """Scores probes against a gallery's vectors, which are grouped by identity."""
 
     vectors: Floats
     group_index: GroupIndex
@@ -41,12 +45,12 @@ class IdentityScorer:
         return cls(vectors, group_index, _lengths(group_index.sums(vectors)))
 
     def updated(self, vectors: Floats, group_index: GroupIndex, changed: Ints) -> Self:
-        """With other rows for the `changed` labels."""
-        lengths, left = (
+        """Return a scorer for a gallery in which only the `changed` labels have other rows."""
+        lengths, remaining = (
             np.resize(self.lengths, len(group_index.counts)),
             group_index.present_among(changed),
         )
-        lengths[left] = _lengths(group_index.only(left).sums(vectors))
+        lengths[remaining] = _lengths(group_index.only(remaining).sums(vectors))
         return type(self)(vectors, group_index, lengths)
 
     def to_arrays(self) -> ArrayDict:
@@ -61,19 +65,23 @@ class IdentityScorer:
         return cls(vectors, GroupIndex(arrays["members"], arrays["starts"]), arrays["lengths"])
 
     def cosines(self, probes: Floats) -> tuple[Floats, Floats]:
-        """From every probe to each label's mean and nearest sample; -inf where it has none."""
-        similar = self.vectors @ probes.T
-        to_mean = self.group_index.sums(similar) / self.lengths[:, None]
-        to_nearest = self.group_index.maxima(similar)
+        """Return the cosines to each label's mean and to its nearest sample.
+
+        Both have shape (probes, labels), and are -inf for a label that has no samples.
+        """
+        cosines = self.vectors @ probes.T
+        to_mean = self.group_index.sums(cosines) / self.lengths[:, None]
+        to_nearest = self.group_index.maxima(cosines)
         absent = self.group_index.counts == 0
         to_mean[absent] = to_nearest[absent] = -np.inf
         return to_mean.T, to_nearest.T
 
     def score_all(self, probes: Floats, scoring: str) -> Floats:
+        """Score every probe against every label, with shape (probes, labels)."""
         return combine(*self.cosines(probes), scoring)
 
     def score(self, probes: Floats, candidates: Ints, scoring: str) -> tuple[Floats, Ints]:
-        """Scores of each probe's candidate labels (-1 for none), and the rows nearest to it."""
+        """Score each probe's candidate labels (-1 for none), and find each one's nearest row."""
         group_index = self.group_index
         total, nearest, rows = native.score_groups(
             probes,
@@ -85,13 +93,15 @@ class IdentityScorer:
         )
         return combine(total / self.lengths[candidates], nearest, scoring), rows
 
-    def score_in(self, space: Subspace, probes: Floats, candidates: Ints, scoring: str) -> Floats:
-        """The same scores, taken in a subspace."""
+    def score_in(
+        self, subspace: Subspace, probes: Floats, candidates: Ints, scoring: str
+    ) -> Floats:
+        """Score the candidates as `score` does, after projecting both sides into `subspace`."""
         labels = np.unique(candidates[candidates >= 0])
         group_index = self.group_index.only(labels)
         projected = IdentityScorer.of(
-            space(self.vectors[group_index.members]),
+            subspace(self.vectors[group_index.members]),
             GroupIndex(np.arange(len(group_index.members)), group_index.starts),
         )
         renumbered = np.where(candidates >= 0, np.searchsorted(labels, candidates), -1)
-        return projected.score(space(probes), renumbered, scoring)[0]
+        return projected.score(subspace(probes), renumbered, scoring)[0]

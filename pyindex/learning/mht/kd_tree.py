@@ -1,4 +1,4 @@
-"""The partition of the working space into patches."""
+"""The kd-tree that divides the working space into cells."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,9 +21,9 @@ class KdTree:
     def fit(cls, points: Floats, height: int) -> Self:
         """Split each cell at the median of the axis along which its points vary most."""
         axes = pca(points, 2 * height).projection if height else points[:0].T
-        placed, splits = points @ axes, 2**height - 1
+        projected, splits = points @ axes, 2**height - 1
         split_axis, split_value = np.zeros(splits, np.int64), np.zeros(splits, np.float32)
-        cells = [placed]
+        cells = [projected]
         for split in range(splits):
             cell = cells[split]
             if len(cell):
@@ -38,14 +38,15 @@ class KdTree:
         return len(self.split_axis).bit_length()
 
     def leaves(self, points: Floats) -> Ints:
-        placed, rows = points @ self.axes, np.arange(len(points))
+        """Return the leaf that each point falls into, numbered from 0."""
+        projected, rows = points @ self.axes, np.arange(len(points))
         node = np.zeros(len(points), np.int64)
         for _ in range(self.height):
-            node = 2 * node + 1 + (placed[rows, self.split_axis[node]] > self.split_value[node])
+            node = 2 * node + 1 + (projected[rows, self.split_axis[node]] > self.split_value[node])
         return node - len(self.split_axis)
 
     def adjacency(self) -> Bools:
-        """Which leaves' cells share a face: they touch along one axis, and overlap on the rest."""
+        """Return which cells share a face: they touch along one axis, and overlap on the rest."""
         splits = len(self.split_axis)
         low = np.full((2 * splits + 1, self.axes.shape[1]), -np.inf)
         high = -low

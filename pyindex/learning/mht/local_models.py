@@ -10,7 +10,9 @@ from pyindex.arrays import Bools, Floats, Ints, top_k
 from pyindex.learning.transforms.subspaces import Subspace, lda
 
 RERANKED = 16  # Local models reorder this many of the root's best candidates.
+# A wider local model keeps more detail, but needs more samples (benchmarks.papers mht).
 _MAX_DIMENSION = 32
+# More shrinkage overfits a small cell less, and adapts to it less (benchmarks.papers mht).
 _SHRINKAGE = 0.1
 
 ScoreIn: TypeAlias = Callable[[Subspace, Floats, Ints], Floats]
@@ -18,7 +20,10 @@ ScoreIn: TypeAlias = Callable[[Subspace, Floats, Ints], Floats]
 
 
 class LocalModel(NamedTuple):
-    """Distances and merges see the orthonormal basis alone; scores need the metric inside it."""
+    """A node's subspace: an orthonormal `basis`, and an LDA `metric` inside it.
+
+    Grassmann distances and merges use the basis alone. Scores also need the metric.
+    """
 
     basis: Floats
     centre: Floats
@@ -41,7 +46,7 @@ def local_order(
 
 
 class CellModels:
-    """The leaves' subspaces and their merges, in one working space."""
+    """The subspaces of a kd-tree's cells and of their merges. Nodes are numbered as in `Mht`."""
 
     def __init__(self, vectors: Floats, labels: Ints, leaf_of: Ints, count: int) -> None:
         self._vectors, self._labels, self._leaf_of = vectors, labels, leaf_of
@@ -50,16 +55,18 @@ class CellModels:
         self._bases = [self._leaf_basis(self.rows(leaf)) for leaf in range(count)]
 
     def rows(self, node: int) -> Ints:
+        """Return the gallery rows in a node's cells, or all rows if those cells are empty."""
         rows = np.flatnonzero(np.isin(self._leaf_of, self.leaves[node]))
         return rows if len(rows) else np.arange(len(self._vectors))
 
     def merge(self, a: int, b: int) -> None:
+        """Add a node whose basis is the mean of two nodes' bases, weighted by their samples."""
         sizes = len(self.rows(a)), len(self.rows(b))
         self._bases.append(grassmann.merge(self._bases[a], self._bases[b], sizes))
         self.leaves.append(tuple(sorted(self.leaves[a] + self.leaves[b])))
 
     def merge_closest(self, adjacent: Bools) -> list[tuple[int, int]]:
-        """Merge the closest adjacent nodes by arc distance until one is left."""
+        """Merge the closest adjacent nodes by arc distance until one is left; list the pairs."""
         distances = grassmann.pairwise_distances(self._bases)
         # Cells that tied points left flat may touch no other, and are then merged last.
         distances[~adjacent] = np.inf
@@ -78,6 +85,7 @@ class CellModels:
         return merges
 
     def model(self, node: int) -> LocalModel:
+        """Fit the metric inside a node's basis to the node's samples."""
         rows, basis = self.rows(node), self._bases[node].astype(np.float32)
         metric = lda(self._vectors[rows] @ basis, self._labels[rows], self._width, _SHRINKAGE)
         return LocalModel(basis, self._vectors[rows].mean(axis=0), metric.projection)

@@ -1,4 +1,4 @@
-"""The Model Hierarchical Tree (Li): which local model answers in each cell."""
+"""The Model Hierarchical Tree (MHT) of Zhu Li: which local model answers in each cell."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +14,16 @@ from pyindex.learning.mht.validation import ClosedSetFold, NodeValidator
 from pyindex.learning.transforms.subspaces import Subspace
 from pyindex.parallel import parallel_map
 
+# Smaller cells are more local, but their models are noisier (benchmarks.papers mht).
 _MIN_LEAF_SAMPLES = 100
-_MAX_HEIGHT = 4
+_MAX_HEIGHT = 4  # Each level doubles the number of local models that a build fits.
 _SIGNIFICANT = 2.5  # Standard errors; above the usual 2 because many nodes get the chance.
 
 
 @dataclass(frozen=True)
 class Node:
+    """A set of cells, its local model, and how that model did on held-out samples."""
+
     parent: int | None
     leaves: tuple[int, ...]
     sample_count: int
@@ -30,7 +33,7 @@ class Node:
     """The held-out samples that fell into this node's leaves."""
     correct: int = 0
     wins: int = 0
-    """Of those, the samples that it named and the root missed; `losses` are the reverse."""
+    """Of those, the ones that only this node classified correctly; `losses`, only the root."""
     losses: int = 0
 
     @property
@@ -39,14 +42,21 @@ class Node:
 
     @property
     def gain(self) -> float:
-        """Accuracy over the root's on the same samples, or 0 where that could be noise."""
-        lead = self.wins - self.losses
-        return lead / self.tested if lead > _SIGNIFICANT * (self.wins + self.losses) ** 0.5 else 0
+        """The accuracy gained over the root on the same samples, or 0 if that could be noise."""
+        net_wins = self.wins - self.losses
+        return (
+            net_wins / self.tested
+            if net_wins > _SIGNIFICANT * (self.wins + self.losses) ** 0.5
+            else 0
+        )
 
 
 @dataclass(frozen=True)
 class Mht:
-    """Leaves come first, in the kd-tree's order, then the merges; the root is last."""
+    """A kd-tree, and a tree of local models over its cells.
+
+    `nodes` lists the leaves in the kd-tree's order, then the merges. The root is last.
+    """
 
     tree: KdTree
     nodes: tuple[Node, ...]
@@ -68,12 +78,13 @@ class Mht:
 
     @property
     def lead(self) -> float:
-        """How many more held-out samples the tree names than its root, past the noise."""
+        """How many more held-out samples the tree gets right than its root, beyond noise."""
         leaves = zip(self.nodes, self.best_nodes, strict=False)
         return float(sum(leaf.tested * self.nodes[best].gain for leaf, best in leaves))
 
     @property
     def accuracy(self) -> float | None:
+        """The rank-1 accuracy on held-out samples, or None if none could be held out."""
         root = self.nodes[-1]
         return (root.correct + self.lead) / root.tested if root.tested else None
 
@@ -115,7 +126,7 @@ class Mht:
         scoring: str,
         height: int | None,
     ) -> Self:
-        """Grow and test a tree of this height, or of the height that beats its root by most."""
+        """Grow and validate a tree. With `height` None, take the height with the largest `lead`."""
         validators = [NodeValidator(fold, vectors, labels, scoring) for fold in folds]
         max_height = int(np.log2(max(1, len(vectors) // _MIN_LEAF_SAMPLES)))
         heights = [height] if height is not None else range(min(max_height, _MAX_HEIGHT), 0, -1)

@@ -25,7 +25,7 @@ class ClosedSetFold(NamedTuple):
 
 
 class NodeValidator:
-    """Rebuilds a tree's models from one fold's gallery, and tries them on its probes."""
+    """Refits a tree's local models on one fold's gallery, and tests them on its probes."""
 
     def __init__(self, fold: ClosedSetFold, vectors: Floats, labels: Ints, scoring: str) -> None:
         self._fold, self._labels = fold, labels[fold.kept]
@@ -35,18 +35,18 @@ class NodeValidator:
         self._candidates = top_k(scores, RERANKED)
         self._scores = take_per_row(scores, self._candidates)
         self.root_correct = self._candidates[:, 0] == fold.truth
-        # The final model was fitted to the probes, and would flatter them with their own
-        # identity's leaf. They are carried into its subspace by the gallery's regression instead.
-        self._placed_gallery = vectors[fold.kept]
-        self._placed_probes = ridge_predict(fold.gallery, 1e-2, self._placed_gallery, fold.probes)
+        # The final embedding was fitted to these probes, so it would put them in their own
+        # identity's cell too often. A regression on the gallery maps them into its space instead.
+        self._final_gallery = vectors[fold.kept]
+        self._final_probes = ridge_predict(fold.gallery, 1e-2, self._final_gallery, fold.probes)
 
     def count_outcomes(self, tree: KdTree, merges: Sequence[tuple[int, int]]) -> Ints:
-        """A row per node: tested, correct, wins and losses."""
-        leaf_of = tree.leaves(self._placed_gallery)
+        """Count each node's tested, correct, wins and losses (see `Node`): shape (nodes, 4)."""
+        leaf_of = tree.leaves(self._final_gallery)
         cells = CellModels(self._fold.gallery, self._labels, leaf_of, 2**tree.height)
         for pair in merges:
             cells.merge(*pair)
-        probe_leaves, rows = tree.leaves(self._placed_probes), []
+        probe_leaves, rows = tree.leaves(self._final_probes), []
         for node, leaves in enumerate(cells.leaves):
             here = np.isin(probe_leaves, leaves)
             local = root = self.root_correct[here]

@@ -1,4 +1,4 @@
-"""How well a choice of settings names held-out gallery samples."""
+"""Cross-validation: how well a set of hyperparameters classifies held-out gallery samples."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,12 +16,17 @@ from pyindex.learning.transforms.embedding import Descriptors, Unreduced
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.parallel import parallel_map
 
-_SOFTNESS = 0.5  # Of the margins' spread: a margin beyond it is nearly a sure thing.
+# In standard deviations of the margins. Lower is closer to plain accuracy, and noisier.
+_SOFTNESS = 0.5
 
 
 @dataclass(frozen=True)
 class SoftAccuracy:
-    """How surely each held-out sample was named, from 0 to 1: less noisy than right or wrong."""
+    """A score from 0 to 1 for each held-out sample, which is less noisy than right or wrong.
+
+    The score is (1 + tanh(m / s)) / 2. The margin m is the lead of the sample's own identity over
+    the best other one, and s is a share of the margins' spread. Above 0.5, the sample is correct.
+    """
 
     values: Floats
 
@@ -34,7 +39,7 @@ class SoftAccuracy:
         return bool(self.values.mean() < other.values.mean())
 
     def errs_less_than(self, other: "SoftAccuracy") -> bool:
-        """By McNemar's test; or it makes next to no standard_errors, which leaves the margins to judge."""
+        """Whether this makes fewer errors by McNemar's test, or too few errors to test."""
         right, theirs = self.values > 0.5, other.values > 0.5
         wins, losses = int(np.sum(right & ~theirs)), int(np.sum(theirs & ~right))
         return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
@@ -42,7 +47,7 @@ class SoftAccuracy:
     def beats(
         self, other: "SoftAccuracy", standard_errors: float = 1, min_gain: float = -0.002
     ) -> bool:
-        """Whether it leads by that many standard standard_errors, and names that much more of them."""
+        """Whether this leads by `standard_errors`, and gains over `min_gain` in plain accuracy."""
         lead = self.values - other.values
         accuracy_gain = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
         noise = lead.std() / math.sqrt(len(lead))
@@ -50,7 +55,7 @@ class SoftAccuracy:
 
 
 class CrossValidator:
-    """Scores choices on the folds."""
+    """Measures the soft accuracy of hyperparameters on fixed folds."""
 
     def __init__(
         self,
@@ -66,6 +71,10 @@ class CrossValidator:
     def without_lie_lpp(
         self, hyperparameters: Hyperparameters, dimensions: Sequence[int]
     ) -> dict[Hyperparameters, SoftAccuracy]:
+        """Evaluate each of `dimensions` under each scoring, with no Lie-LPP reduction.
+
+        Each fold fits one subspace, and a smaller dimension takes its leading columns.
+        """
         points = self._unreduced.points(hyperparameters.features)
         margins: dict[Hyperparameters, list[Floats]] = {}
         projects = not hyperparameters.no_projection
@@ -80,6 +89,7 @@ class CrossValidator:
         return {tried: SoftAccuracy.of(found) for tried, found in margins.items()}
 
     def with_lie_lpp(self, hyperparameters: Hyperparameters) -> SoftAccuracy:
+        """Evaluate one set of hyperparameters, refitting every stage in each fold."""
         fitter = FoldFitter(
             [self.described[name] for name in hyperparameters.features],
             self.labels,
@@ -92,7 +102,7 @@ class CrossValidator:
         return SoftAccuracy.of(parallel_map(margins, self._folds))
 
     def _margins(self, fold: Fold, gallery: Floats, probes: Floats) -> Iterator[tuple[str, Floats]]:
-        """By how much each probe's own identity leads the best other, under each scoring."""
+        """Yield, for each scoring, the lead of each probe's own identity over the best other."""
         cosines = IdentityScorer.of(gallery, GroupIndex.of(self.labels[fold.kept])).cosines(probes)
         own = np.arange(len(probes)), self.labels[fold.held]
         for scoring in self.scorings:

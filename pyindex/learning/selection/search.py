@@ -1,4 +1,4 @@
-"""The choice of features and settings, on held-out gallery samples."""
+"""The search for features and other hyperparameters, by cross-validation."""
 
 import math
 from collections.abc import Mapping
@@ -15,12 +15,14 @@ from pyindex.learning.selection.cross_validation import CrossValidator, SoftAccu
 from pyindex.learning.transforms.embedding import Descriptors
 from pyindex.parallel import parallel_map
 
+# The grids that are searched. More values fit a gallery more closely (benchmarks.accuracy), and
+# make a build slower.
 _KEEPS = (0.6, 0.8)
 _SHRINKAGES = (0.003, 0.03, 0.3, 3.0)
 _DIMENSIONS = (256, 128, 64, 32, 16, 8)
-_MOST_FEATURES = 3
-_FEWEST_PROBES = 12
-_ENOUGH_PROBES = 350
+_MOST_FEATURES = 3  # Each further feature adds to the time that every query takes.
+_FEWEST_PROBES = 12  # With fewer held-out samples, the priors stand.
+_ENOUGH_PROBES = 350  # More held-out samples give a steadier choice and a slower build.
 
 
 def choose(
@@ -28,16 +30,21 @@ def choose(
     labels: Ints,
     groups: Ints,
     search_space: SearchSpace,
-    given: Overrides,
+    overrides: Overrides,
 ) -> Hyperparameters:
-    """Choose what `given` leaves open: the features, then the subspace, then Lie-LPP's size."""
+    """Choose what `overrides` leaves open: the features, the subspace, then Lie-LPP's size.
+
+    `described` holds the samples' descriptors for every feature in `search_space`. Samples that
+    share one of `groups` are held out together. Each step keeps the prior unless another value
+    beats it by more than noise.
+    """
     hyperparameters = Hyperparameters(
         search_space.prior, shrinkage=search_space.shrinkage or Hyperparameters.shrinkage
     )
     if not any(feature.are_logs for feature in described.values()):
         # Ready vectors were made to be compared as they are, so that is the method to beat.
         hyperparameters = replace(hyperparameters, shrinkage=math.inf, scoring="nearest")
-    fixed = {f.name: getattr(given, f.name, None) for f in fields(Hyperparameters)}
+    fixed = {f.name: getattr(overrides, f.name, None) for f in fields(Hyperparameters)}
     hyperparameters = replace(
         hyperparameters, **{name: value for name, value in fixed.items() if value is not None}
     )
@@ -48,15 +55,17 @@ def choose(
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return hyperparameters
     validator = CrossValidator(
-        described, labels, folds, [given.scoring] if given.scoring else SCORINGS
+        described, labels, folds, [overrides.scoring] if overrides.scoring else SCORINGS
     )
     hyperparameters = replace(
         hyperparameters, features=_choose_features(validator, hyperparameters, search_space)
     )
-    hyperparameters = _choose_subspace(validator, hyperparameters, given)
-    if search_space.last_resort and not given.shrinkage:
+    hyperparameters = _choose_subspace(validator, hyperparameters, overrides)
+    if search_space.last_resort and not overrides.shrinkage:
         hyperparameters = _or_plain_search(validator, hyperparameters, search_space.last_resort)
-    if given.keep is None and any(described[name].are_logs for name in hyperparameters.features):
+    if overrides.keep is None and any(
+        described[name].are_logs for name in hyperparameters.features
+    ):
         hyperparameters = _choose_keep(validator, hyperparameters)
     return hyperparameters
 
@@ -100,18 +109,19 @@ def _choose_features(
 
 
 def _choose_subspace(
-    validator: CrossValidator, hyperparameters: Hyperparameters, given: Overrides
+    validator: CrossValidator, hyperparameters: Hyperparameters, overrides: Overrides
 ) -> Hyperparameters:
+    """Choose the shrinkage and scoring at full dimension; go narrower only for a clear gain."""
     shrinkages = [hyperparameters.shrinkage]
-    if not given.shrinkage:
+    if not overrides.shrinkage:
         shrinkages += [value for value in _SHRINKAGES if value != hyperparameters.shrinkage]
-    if given.dimension and len(shrinkages) * len(validator.scorings) == 1:
+    if overrides.dimension and len(shrinkages) * len(validator.scorings) == 1:
         return hyperparameters
-    dimensions = [given.dimension] if given.dimension else _DIMENSIONS
+    dimensions = [overrides.dimension] if overrides.dimension else _DIMENSIONS
     alternatives = [replace(hyperparameters, shrinkage=shrinkage) for shrinkage in shrinkages]
     found = parallel_map(partial(validator.without_lie_lpp, dimensions=dimensions), alternatives)
     tried = {option: score for each in found for option, score in each.items()}
-    if hyperparameters.no_projection and not given.shrinkage:
+    if hyperparameters.no_projection and not overrides.shrinkage:
         tried = {
             option: score
             for option, score in tried.items()
@@ -130,6 +140,7 @@ def _choose_subspace(
 def _or_plain_search(
     validator: CrossValidator, hyperparameters: Hyperparameters, feature: str
 ) -> Hyperparameters:
+    """Switch to plain nearest-neighbour search on `feature` if that errs clearly less."""
     current = validator.without_lie_lpp(hyperparameters, [hyperparameters.dimension])[
         hyperparameters
     ]
@@ -143,7 +154,7 @@ def _or_plain_search(
 
 
 def _choose_keep(validator: CrossValidator, hyperparameters: Hyperparameters) -> Hyperparameters:
-    """The smallest size that is within noise of the best."""
+    """Choose the smallest Lie-LPP size that is within noise of the best."""
     tried = {
         keep: validator.with_lie_lpp(replace(hyperparameters, keep=keep)) for keep in (*_KEEPS, 1.0)
     }

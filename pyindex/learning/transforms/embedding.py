@@ -19,9 +19,10 @@ from pyindex.learning.transforms.subspaces import (
     widened,
 )
 
-_LONGEST_WHITENED = 400
-_WHITENING_ROWS = 8000
-_FEWEST_FOR_LIE_LPP = 300  # Samples; with few regions, as many as have this many in all:
+_LONGEST_WHITENED = 400  # Longer descriptors are not whitened: the cost grows with length squared.
+_WHITENING_ROWS = 8000  # More rows give a steadier estimate and a slower fit.
+# Lie-LPP is fitted on this many samples, or on enough to hold this many regions if that is more.
+_FEWEST_FOR_LIE_LPP = 300
 _REGIONS_FOR_LIE_LPP = 5000
 
 
@@ -38,20 +39,20 @@ class Descriptors:
 
 @dataclass(frozen=True)
 class FeatureTransform:
-    """What is learned for one feature. Plain vectors have neither part."""
+    """Lie-LPP and whitening, as learned for one feature. Plain vectors need neither."""
 
     lie_lpp: LieLppMap | None = None
     whitening: Floats | None = None
 
     @classmethod
     def fit(cls, described: Descriptors, labels: Ints, keep: float) -> tuple[Self, Floats]:
-        """The stage, and the evened descriptors of the samples that it was fitted to."""
+        """Fit the transform, and return it with the samples' normalised descriptors."""
         logs = described.values
         if not described.are_logs:
             return cls(), cls().normalise(logs)
-        if (partial := _partial(logs)).any():
-            whole = logs[~partial]
-            logs = _completed(logs, centre_of(whole) if len(whole) else np.zeros_like(logs[0]))
+        if (incomplete := _has_missing(logs)).any():
+            whole = logs[~incomplete]
+            logs = _imputed(logs, centre_of(whole) if len(whole) else np.zeros_like(logs[0]))
         if keep < 1:
             enough = max(_FEWEST_FOR_LIE_LPP, _REGIONS_FOR_LIE_LPP // logs.shape[1])
             some = subsample(labels, enough, enough // 5)
@@ -64,14 +65,15 @@ class FeatureTransform:
         return stage, stage.normalise(reduced)
 
     def reduce(self, descriptors: Floats) -> Floats:
+        """Centre the logs and apply Lie-LPP. Missing (NaN) entries take the gallery's mean."""
         if self.lie_lpp is None:
             return descriptors
-        if _partial(descriptors).any():
-            descriptors = _completed(descriptors, self.lie_lpp.mean)
+        if _has_missing(descriptors).any():
+            descriptors = _imputed(descriptors, self.lie_lpp.mean)
         return self.lie_lpp(descriptors)
 
     def normalise(self, reduced: Floats) -> Floats:
-        """One row of length 1 per sample, in which every entry and region has a like say."""
+        """Whiten the regions, scale them to equal length, and join them into one unit row."""
         count, regions, length = reduced.shape
         rows = reduced.reshape(-1, length)
         if self.whitening is not None:
@@ -79,17 +81,20 @@ class FeatureTransform:
         return unit_rows(rows, regions**-0.5).reshape(count, regions * length)
 
 
-def _partial(logs: Floats) -> Bools:
+def _has_missing(logs: Floats) -> Bools:
     unknown: Bools = np.isnan(logs[:, 0].sum(axis=1))
     return unknown
 
 
-def _completed(logs: Floats, mean: Floats) -> Floats:
+def _imputed(logs: Floats, mean: Floats) -> Floats:
     return np.where(np.isnan(logs), mean, logs)
 
 
 def _whitening(rows: Floats) -> Floats | None:
-    """Damps the few ways in which all regions vary most, such as their contrast."""
+    """Return W with W'(S + I)W = I, where S is the rows' scatter with a mean eigenvalue of 1.
+
+    This damps the few directions in which all regions vary most, such as their contrast.
+    """
     if rows.shape[1] > _LONGEST_WHITENED:
         return None
     if len(rows) > _WHITENING_ROWS:
@@ -101,6 +106,8 @@ def _whitening(rows: Floats) -> Floats | None:
 
 @dataclass(frozen=True)
 class EmbeddingTransform:
+    """Maps descriptors to unit vectors: a transform for each feature, then one subspace."""
+
     stages: tuple[FeatureTransform, ...]
     subspace: Subspace | CompactSubspace | None
 
@@ -108,24 +115,27 @@ class EmbeddingTransform:
     def fit(
         cls, described: Sequence[Descriptors], labels: Ints, hyperparameters: Hyperparameters
     ) -> tuple[Self, Floats]:
-        """The embedding, and the vectors of the samples that it was fitted to."""
-        stages, evened = zip(
+        """Fit the transform, and return it with the samples' vectors."""
+        stages, normalised = zip(
             *(FeatureTransform.fit(d, labels, hyperparameters.keep) for d in described), strict=True
         )
-        points = _joined(evened)
+        points = _concatenated(normalised)
         subspace = fit_subspace(points, labels, hyperparameters, fill=True)
         return cls(stages, subspace), (subspace or to_unit_sphere)(points)
 
     def compacted(self) -> Self:
+        """Return the same transform with its projection rounded to 16 bits."""
         if not isinstance(self.subspace, Subspace):
             return self
         return replace(self, subspace=CompactSubspace.of(self.subspace))
 
     def reduce(self, descriptors: Sequence[Floats]) -> list[Floats]:
+        """Return each feature's reduced descriptors, which are what the index stores."""
         return [s.reduce(d) for s, d in zip(self.stages, descriptors, strict=True)]
 
     def embed(self, reduced: Sequence[Floats]) -> Floats:
-        points = _joined([s.normalise(r) for s, r in zip(self.stages, reduced, strict=True)])
+        """Map reduced descriptors to unit vectors, with shape (samples, dimension)."""
+        points = _concatenated([s.normalise(r) for s, r in zip(self.stages, reduced, strict=True)])
         return (self.subspace or to_unit_sphere)(points)
 
     def __call__(self, descriptors: Sequence[Floats]) -> Floats:
@@ -135,7 +145,10 @@ class EmbeddingTransform:
 def fit_subspace(
     points: Floats, labels: Ints, hyperparameters: Hyperparameters, fill: bool
 ) -> Subspace | None:
-    """With `fill`, it gets all its dimensions even from few points."""
+    """Fit the discriminant subspace, or return None if the hyperparameters ask for none.
+
+    With `fill`, dimensions that few points leave unused are filled by `widened`.
+    """
     if hyperparameters.no_projection:
         return None
     subspace = lda(points, labels, hyperparameters.dimension, hyperparameters.shrinkage)
@@ -147,33 +160,35 @@ def fit_subspace(
 
 
 class Unreduced:
-    """Features' evened descriptors without Lie-LPP, which no label has touched.
+    """Normalised descriptors without Lie-LPP, which do not depend on the labels.
 
-    The subspace is then the only stage that a fold must refit, and dot products are all it needs.
+    The subspace is then the only stage that a fold must refit, and it needs only dot products.
     """
 
     def __init__(self, described: Mapping[str, Descriptors]) -> None:
         self._described, self._grams = described, dict[str, Floats]()
 
     def points(self, features: Sequence[str]) -> Floats:
-        """A row per sample, with no more columns than there are rows."""
+        """Return a row per sample, with the descriptors' dot products and no more columns than
+        rows.
+        """
         values = [self._described[name].values for name in features]
         if sum(v[0].size for v in values) < len(values[0]):
-            return _joined([self._evened(name) for name in features])
+            return _concatenated([self._normalised(name) for name in features])
         return coordinates(np.sum([self._gram(name) for name in features], axis=0))
 
-    def _evened(self, name: str) -> Floats:
+    def _normalised(self, name: str) -> Floats:
         described = self._described[name]
         return FeatureTransform.fit(described, np.zeros(len(described.values), np.int64), keep=1)[1]
 
     def _gram(self, name: str) -> Floats:
         if name not in self._grams:
-            points = self._evened(name)
+            points = self._normalised(name)
             if points.shape[1] < 2 * len(points):  # Near singular, so rounding could spoil it.
                 points = points.astype(np.float64)
             self._grams[name] = points @ points.T
         return self._grams[name]
 
 
-def _joined(blocks: Sequence[Floats]) -> Floats:
+def _concatenated(blocks: Sequence[Floats]) -> Floats:
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)

@@ -19,6 +19,7 @@ class Graph:
     weights: Floats
 
     def degrees(self, count: int) -> Floats:
+        """Return the sum of the edges' weights at each of `count` points."""
         ends = np.concatenate([self.first, self.second])
         return np.bincount(ends, np.tile(self.weights, 2), count).astype(np.float64)
 
@@ -42,11 +43,12 @@ def nearest_neighbours(points: Floats, labels: Ints | None, count: int) -> tuple
         columns = slice(left, np.searchsorted(labels, labels[rows][-1], "right"))
         excluded = labels[rows, None] != labels[columns]
         np.fill_diagonal(excluded[:, top - left :], True)
+        offsets = (squares[rows, None] + squares[columns]) / 2  # A score is then -distance^2 / 2.
         found, scores = nearest(
-            ordered[rows], ordered[columns], count, offsets=squares[columns] / 2, excluded=excluded
+            ordered[rows], ordered[columns], count, offsets=offsets, excluded=excluded
         )
         neighbours[order[rows]] = order[left + found]
-        distances[order[rows]] = np.maximum(squares[rows, None] - 2 * scores, 0)
+        distances[order[rows]] = np.maximum(-2 * scores, 0)
     return neighbours, distances
 
 

@@ -16,7 +16,10 @@ _ALIVE = 1e-3  # A direction is dead when it varies less than this share of the 
 
 @dataclass(frozen=True)
 class LieLppMap:
-    """Acts on packed logs of shape (samples, regions, D (D + 1) / 2)."""
+    """The map A' (log S - mean) A, with one A for each region.
+
+    It takes packed logs of shape (samples, regions, D (D + 1) / 2), and returns them with d for D.
+    """
 
     mean: Floats
     maps: Floats | None = None
@@ -29,6 +32,7 @@ class LieLppMap:
 
 
 def matrix_size(logs: Floats) -> int:
+    """Return D, for logs that are packed as D (D + 1) / 2 numbers."""
     return math.isqrt(2 * logs.shape[-1])
 
 
@@ -49,20 +53,22 @@ def fit_lie_lpp(
     """
     mean = centre_of(logs) if centre else np.zeros_like(logs[0])
     graph = neighbour_graph(logs.reshape(len(logs), -1), labels, neighbours)
-    everyone, threads = np.arange(len(logs)), thread_count()
+    rows, threads = np.arange(len(logs)), thread_count()
     # With no edges, nothing is drawn together, and the directions of most variance are kept.
     degrees = graph.degrees(len(logs)) if len(graph.weights) else np.ones(len(logs))
-    rough = native.lie_lpp_scatter(logs, mean, graph.first, graph.second, graph.weights, threads)
-    spread = native.lie_lpp_scatter(logs, mean, everyone, -np.ones_like(everyone), degrees, threads)
+    edge_scatter = native.lie_lpp_scatter(
+        logs, mean, graph.first, graph.second, graph.weights, threads
+    )
+    total_scatter = native.lie_lpp_scatter(logs, mean, rows, -np.ones_like(rows), degrees, threads)
 
     identity = np.eye(matrix_size(logs))
-    level = np.trace(spread, axis1=1, axis2=2)[:, None, None] / len(identity)
-    level[level == 0] = 1
-    rough, spread = rough / level, spread / level
+    scale = np.trace(total_scatter, axis1=1, axis2=2)[:, None, None] / len(identity)
+    scale[scale == 0] = 1
+    edge_scatter, total_scatter = edge_scatter / scale, total_scatter / scale
     values, vectors = generalised_eigh(
-        rough + ridge * identity, spread + max(ridge, 1e-9) * identity
+        edge_scatter + ridge * identity, total_scatter + max(ridge, 1e-9) * identity
     )
-    alive = (vectors * (spread @ vectors)).sum(axis=1) > _ALIVE * (ridge > 0)
+    alive = (vectors * (total_scatter @ vectors)).sum(axis=1) > _ALIVE * (ridge > 0)
     kept = np.argsort(np.where(alive, values, np.inf), axis=1, kind="stable")[:, None, :size]
     maps = np.take_along_axis(vectors * alive[:, None], kept, axis=2)
     return LieLppMap(mean, maps.astype(np.float32))

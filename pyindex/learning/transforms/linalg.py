@@ -13,7 +13,7 @@ def generalised_eigh(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 
 def ridge_solve(rows: Floats, ridge: float, targets: Floats) -> Floats:
-    """(R'R + ridge I)^-1 targets, through the smaller of R'R and RR'."""
+    """Return (R'R + ridge I)^-1 targets for the rows R, through the smaller of R'R and RR'."""
     wide = len(rows) < rows.shape[1]
     gram = (rows @ rows.T if wide else rows.T @ rows).astype(np.float64)
     gram[np.diag_indices_from(gram)] += ridge
@@ -35,7 +35,7 @@ def ridge_predict(rows: Floats, ridge: float, targets: Floats, probes: Floats) -
 
 
 def leading_factor(rows: Floats, rank: int) -> Floats:
-    """F with `rank` columns and FF' close to R'R, by one round of randomised subspace iteration."""
+    """Return F with `rank` columns and FF' close to R'R, by randomised subspace iteration."""
     if rank >= min(rows.shape):
         return np.transpose(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows.T
     mixed = np.random.default_rng(0).standard_normal((len(rows), rank), np.float32)
@@ -44,6 +44,6 @@ def leading_factor(rows: Floats, rank: int) -> Floats:
 
 
 def coordinates(gram: Floats) -> Floats:
-    """Points, one per row, whose dot products are `gram`."""
+    """Return points, one per row, whose dot products are `gram`."""
     jitter = 1e-5 * np.trace(gram) / len(gram) + 1e-20
     return np.linalg.cholesky(gram + jitter * np.eye(len(gram))).astype(np.float32)

@@ -12,12 +12,17 @@ from pyindex.learning.groups import GroupIndex
 from pyindex.learning.transforms.graph import neighbour_graph
 from pyindex.learning.transforms.linalg import leading_factor, ridge_solve
 
-_NOVELTY = 0.05  # The weight of variation that the gallery never showed, against the whitened.
+# The weight of variation that the gallery never showed. More weight lowers strangers' scores, but
+# adds noise to true matches (benchmarks.accuracy).
+_NOVELTY = 0.05
 
 
 @dataclass(frozen=True)
 class Subspace:
-    """The columns of `projection` come best first, and are scaled to be the model's metric."""
+    """The map (x - centre) P. Calling it also scales the result to length 1.
+
+    The columns of the projection P come best first, and their lengths carry the model's metric.
+    """
 
     centre: Floats
     projection: Floats
@@ -31,7 +36,10 @@ class Subspace:
 
 @dataclass(frozen=True)
 class CompactSubspace:
-    """In 16 bits an entry: a projection is most of a model, and one probe waits for all of it."""
+    """A `Subspace` whose projection is `steps * step`, with 16-bit `steps`.
+
+    The projection is most of a model's size, and a single query has to read all of it.
+    """
 
     centre: Floats
     step: Floats
@@ -52,22 +60,23 @@ class CompactSubspace:
 
 
 def to_unit_sphere(points: Floats) -> Floats:
-    """Scaled to length 1. The nudge gives a direction to a point at the very centre."""
+    """Scale rows to length 1. A tiny offset gives a direction to a point at the origin."""
     return unit_rows(points + 1e-12)
 
 
 def pca(points: Floats, dimension: int) -> Subspace:
-    """The directions of most variance."""
+    """Fit principal component analysis: the `dimension` directions of most variance."""
     centre = centre_of(points)
     factor = leading_factor(points - centre, 2 * dimension + 16)
-    return Subspace(centre, _strongest(factor, factor, dimension))
+    return Subspace(centre, _leading_directions(factor, factor, dimension))
 
 
 def lda(points: Floats, labels: Ints, dimension: int, shrinkage: float) -> Subspace:
-    """The directions in which the identities' means vary most against their samples' scatter.
+    """Fit linear discriminant analysis: the largest l in S_b v = l (S_w + ridge I) v.
 
-    That scatter gets a ridge of `shrinkage` times the mean eigenvalue of the total one. C
-    identities give C - 1 directions; the rest are the leading ones within identities.
+    S_b and S_w are the scatters between and within identities. The ridge is `shrinkage` times the
+    mean eigenvalue of the total scatter. C identities give C - 1 directions; the rest are the
+    leading ones within identities.
     """
     centre = centre_of(points)
     residuals = points - centre
@@ -81,13 +90,18 @@ def lda(points: Floats, labels: Ints, dimension: int, shrinkage: float) -> Subsp
     factor = leading_factor(means * np.sqrt(counts), len(means))
     if (missing := min(dimension + 1, len(points)) - len(means)) > 0:
         factor = np.hstack([factor, leading_factor(residuals, missing)])
-    return Subspace(centre, _strongest(factor, ridge_solve(residuals, ridge, factor), dimension))
+    return Subspace(
+        centre, _leading_directions(factor, ridge_solve(residuals, ridge, factor), dimension)
+    )
 
 
 def lpp(
     points: Floats, labels: Ints | None, dimension: int, shrinkage: float, neighbours: int = 5
 ) -> Subspace:
-    """The directions that keep neighbours close (He and Niyogi): smallest X'LX against X'DX."""
+    """Fit locality preserving projections (He and Niyogi): the smallest l in X'LX v = l X'DX v.
+
+    L and D are the Laplacian and the degrees of the neighbourhood graph. X'LX gets a ridge.
+    """
     centre = centre_of(points)
     graph = neighbour_graph(points, labels, neighbours)
     degrees = graph.degrees(len(points)) if len(graph.weights) else np.ones(len(points))
@@ -96,7 +110,7 @@ def lpp(
     steps *= np.sqrt(graph.weights, dtype=points.dtype)[:, None]
     factor = leading_factor(spread, len(spread))
     solved = ridge_solve(steps, _ridge(spread, shrinkage), factor)
-    return Subspace(centre, _strongest(factor, solved, dimension))
+    return Subspace(centre, _leading_directions(factor, solved, dimension))
 
 
 def widened(subspace: Subspace, points: Floats, dimension: int, shrinkage: float) -> Subspace:
@@ -119,8 +133,8 @@ def _ridge(centred: Floats, shrinkage: float) -> float:
     return shrinkage * (total or 1) / min(len(centred), len(centred[0]))
 
 
-def _strongest(factor: Floats, solved: Floats, dimension: int) -> Floats:
-    """The leading solutions of FF' v = l B v with V'BV = I, given F and B^-1 F."""
+def _leading_directions(factor: Floats, solved: Floats, dimension: int) -> Floats:
+    """Return the leading solutions of FF' v = l B v with V'BV = I, given F and B^-1 F."""
     values, vectors = np.linalg.eigh((factor.T @ solved).astype(np.float64))
     kept = np.flatnonzero(values > max(1e-6 * values[-1], 1e-30))[::-1][:dimension]
     if not len(kept):  # All the points coincide.
