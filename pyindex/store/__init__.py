@@ -1,1 +1,5 @@
-"""The only SQL. It stores bytes and numbers, and knows nothing of what they mean."""
+"""The store holds all the SQL. It keeps bytes and numbers without interpreting them.
+
+`database` opens a database and yields a `transaction`. The modules named after tables, such as
+`samples` and `models`, read and write rows in one. `staging` publishes or copies a whole index.
+"""

@@ -1,4 +1,4 @@
-"""Every stored row against its checksum and against the other tables."""
+"""The audit checks every stored row against its checksum and against the other tables."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import sqlalchemy as sa
 
 from pyindex.store import samples as sample_rows
-from pyindex.store.codec import digest, row_digest
+from pyindex.store.codec import is_intact, row_digest
 from pyindex.store.samples import SampleRow
 from pyindex.store.schema import (
     changes,
@@ -23,6 +23,8 @@ from pyindex.store.transaction import Operation, State, Transaction
 
 @dataclass
 class Audit:
+    """The damage that an audit found. The sets hold sample ids."""
+
     lost: list[str] = field(default_factory=list)
     """Damage to what only the user or a backup can supply."""
     bad_inputs: set[int] = field(default_factory=set)
@@ -47,7 +49,7 @@ def audit(txn: Transaction) -> Audit:
         names[id_] = name
         if row_digest(id_, name) != checksum:
             found.lost.append(f"identity {name!r}: its name is damaged. Rename it.")
-    if not all(_intact(data, sum_, id_) for id_, sum_, data in txn.execute(sa.select(strangers))):
+    if not all(is_intact(data, sum_, id_) for id_, sum_, data in txn.execute(sa.select(strangers))):
         found.lost.append("the strangers given to calibrate are damaged. Calibrate again.")
 
     used = set[int]()
@@ -68,13 +70,13 @@ def _audit_samples(
 ) -> None:
     ids = [row.id for row in rows]
     stored = txn.select_in(sa.select(inputs), inputs.c.sample_id, ids)
-    good_inputs = {id_ for id_, checksum, data in stored if _intact(data, checksum, id_)}
+    good_inputs = {id_ for id_, checksum, data in stored if is_intact(data, checksum, id_)}
     query = sa.select(descriptors).where(descriptors.c.model_id == txn.unchecked_state.model_id)
     stored = txn.select_in(query, descriptors.c.sample_id, ids)
     found.bad_descriptors |= set(ids) - {
         id_
         for id_, _, vector_checksum, reduced_checksum, vector, reduced in stored
-        if _intact(vector, vector_checksum, id_) and _intact(reduced, reduced_checksum, id_)
+        if is_intact(vector, vector_checksum, id_) and is_intact(reduced, reduced_checksum, id_)
     }
     tagged: dict[int, set[int]] = {id_: set() for id_ in ids}
     for term, id_ in txn.select_in(sa.select(terms), terms.c.sample_id, ids):
@@ -96,7 +98,7 @@ def _audit_samples(
 
 
 def clear_derived(txn: Transaction, found: Audit) -> None:
-    """Mend the terms, and delete bad descriptors so that they are made again."""
+    """Rebuild the damaged search terms, and delete bad descriptors so they are recomputed."""
     txn.delete_in(descriptors.c.sample_id, found.bad_descriptors)
     txn.delete_in(terms.c.sample_id, found.bad_terms)
     sample_rows.insert_terms(txn, sample_rows.find(txn, "id", found.bad_terms))
@@ -106,7 +108,10 @@ def clear_derived(txn: Transaction, found: Audit) -> None:
 
 
 def mend_counters(txn: Transaction) -> None:
-    """Derive the state row's counters from the tables. What may have been due becomes due."""
+    """Recompute the state row's counters from the tables.
+
+    If the row was damaged, a pending erasure or refit may have been lost, so it is scheduled again.
+    """
     txn.unchecked_state = state = _recounted(txn)
     if not txn.counters_are_whole:
         txn.counters_are_whole, state.ready, state.lease_model_id = True, True, None
@@ -119,7 +124,7 @@ def mend_counters(txn: Transaction) -> None:
 
 
 def _recounted(txn: Transaction) -> State:
-    """The state with the true number of samples, and with counters past every id in use."""
+    """Return the state with the true sample count, and with counters past every id in use."""
 
     def highest(column: sa.Column[int]) -> int:
         return int(txn.execute(sa.select(sa.func.max(column))).scalar() or 0)
@@ -133,7 +138,3 @@ def _recounted(txn: Transaction) -> State:
         next_identity_id=max(state.next_identity_id, highest(identities.c.id) + 1),
         next_model_id=max(state.next_model_id, highest(models.c.id) + 1),
     )
-
-
-def _intact(data: object, checksum: int, id_: int) -> bool:
-    return isinstance(data, bytes) and digest(data, id_) == checksum

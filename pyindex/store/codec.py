@@ -1,8 +1,8 @@
-"""Named arrays as bytes, and the checksums of stored rows. Decoding can run no code.
+"""The codec turns array dictionaries into bytes, and checksums rows. Decoding never runs code.
 
-A blob is one line of JSON, a [name, dtype, shape] for each array, and then their bytes in turn.
-Bytes are planes of pixels. They are differenced down and across, and stored as a 4-byte length and
-a Zstandard frame.
+A blob starts with one line of JSON that gives each array's [name, dtype, shape]. The arrays' bytes
+follow in that order. A uint8 array is treated as planes of pixels: it is delta-coded down and
+across, and stored as a 4-byte length and a Zstandard frame.
 """
 
 import json
@@ -22,7 +22,7 @@ from pyindex.kernels import native
 
 
 class _Contexts(threading.local):
-    """Slow to make, and not to be shared between threads."""
+    """Zstandard contexts are slow to create and not thread-safe, so each thread keeps its own."""
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
@@ -36,10 +36,10 @@ def encode(arrays: ArrayDict) -> bytes:
     parts = [_header(_layout_of(arrays))]
     for array in arrays.values():
         if _is_pixels(array.dtype, array.size):
-            steps = array.copy()
-            steps[..., 1:, :] -= array[..., :-1, :]
-            steps[..., 1:] -= steps[..., :-1].copy()
-            frame = _zstandard.compressor.compress(steps.data)
+            deltas = array.copy()
+            deltas[..., 1:, :] -= array[..., :-1, :]
+            deltas[..., 1:] -= deltas[..., :-1].copy()
+            frame = _zstandard.compressor.compress(deltas.data)
             parts += [len(frame).to_bytes(4, "little"), frame]
         else:
             parts.append(array.tobytes())
@@ -52,8 +52,8 @@ def decode(blob: bytes) -> ArrayDict:
         if _is_pixels(dtype, size):
             start = offset + 4
             offset = start + int.from_bytes(blob[offset:start], "little")
-            steps = np.frombuffer(_zstandard.decompressor.decompress(blob[start:offset]), np.uint8)
-            arrays[name] = native.integrate(steps.reshape(-1, *shape[-2:])).reshape(shape)
+            deltas = np.frombuffer(_zstandard.decompressor.decompress(blob[start:offset]), np.uint8)
+            arrays[name] = native.integrate(deltas.reshape(-1, *shape[-2:])).reshape(shape)
         else:
             arrays[name] = np.frombuffer(blob, dtype, size, offset).reshape(shape)
             offset += size * dtype.itemsize
@@ -61,7 +61,7 @@ def decode(blob: bytes) -> ArrayDict:
 
 
 def encode_rows(rows: ArrayRows) -> list[bytes]:
-    """As `encode` would each row. None of the arrays holds pixels."""
+    """Encode every row as `encode` would, in one pass. No array may hold pixels."""
     header = np.frombuffer(_header(_layout_of(rows[0])), np.uint8)
     columns = [array.reshape(len(array), -1).view(np.uint8) for array in rows.arrays.values()]
     table = np.hstack([np.broadcast_to(header, (len(rows), len(header))), *columns])
@@ -70,7 +70,7 @@ def encode_rows(rows: ArrayRows) -> list[bytes]:
 
 
 def decode_all(blobs: Sequence[bytes]) -> Sequence[ArrayDict]:
-    """Blobs of one layout, without pixels, are decoded as whole arrays."""
+    """Decode many blobs, in one pass if they share a layout and hold no pixels."""
     header = blobs[0][: blobs[0].index(b"\n") + 1]
     fields = [(name, dtype, tuple(shape)) for name, dtype, shape, _ in _layout(header)]
     if any(dtype == np.uint8 or 0 in shape for _, dtype, shape in fields) or not all(
@@ -82,7 +82,10 @@ def decode_all(blobs: Sequence[bytes]) -> Sequence[ArrayDict]:
 
 
 def digest(data: bytes, seed: int = 0) -> int:
-    """63 bits, which a signed SQL integer holds. A row's id as the seed ties the data to it."""
+    """Return a 63-bit hash, which fits a signed SQL integer.
+
+    Callers pass the row's id as `seed`, so that data in the wrong row fails its check.
+    """
     return xxh3_64_intdigest(data, seed) >> 1
 
 
@@ -90,8 +93,13 @@ def row_digest(*values: str | float | None) -> int:
     return digest(ascii(values).encode())
 
 
+def is_intact(data: object, checksum: int, seed: int) -> bool:
+    return isinstance(data, bytes) and digest(data, seed) == checksum
+
+
 def verified(data: bytes, checksum: int, seed: int, what: str) -> bytes:
-    if not isinstance(data, bytes) or digest(data, seed) != checksum:
+    """Return `data`, or raise a `StorageError` that names `what` if the checksum is wrong."""
+    if not is_intact(data, checksum, seed):
         raise damaged(what)
     return data
 

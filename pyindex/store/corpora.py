@@ -1,4 +1,7 @@
-"""The folders and manifests that samples came from, and the retired names that each still uses."""
+"""A corpus is a folder or manifest that samples came from. This module stores corpora and aliases.
+
+An alias is a name that a rename or merge retired, and that one corpus still uses.
+"""
 
 import json
 from collections.abc import Collection
@@ -25,7 +28,7 @@ def everything(txn: Transaction) -> list[CorpusRow]:
 
 
 def save(txn: Transaction, corpus: CorpusRow) -> None:
-    """The location is stored as JSON, because a path need not be valid Unicode."""
+    """Insert or update a corpus. Its location is JSON, since a path may not be valid Unicode."""
     values = corpus._replace(location=json.dumps(corpus.location))
     if not txn.execute(
         corpora.update().where(corpora.c.id == corpus.id), values._asdict()
@@ -34,13 +37,13 @@ def save(txn: Transaction, corpus: CorpusRow) -> None:
 
 
 def aliases_of(txn: Transaction, corpus_id: int) -> dict[str, int]:
-    """The identity that each retired name stands for in one corpus."""
+    """Return the id of the identity that each alias stands for in one corpus."""
     query = sa.select(aliases.c.name, aliases.c.identity_id)
     return dict(txn.execute(query.where(aliases.c.corpus_id == corpus_id)).all())
 
 
 def all_aliases(txn: Transaction) -> list[tuple[str, str, str]]:
-    """Each alias's name, its identity's name, and its corpus's location."""
+    """Return (alias, identity name, corpus location) for every alias, sorted."""
     query = sa.select(aliases.c.name, identities.c.name, corpora.c.location)
     rows = txn.execute(query.select_from(aliases.join(identities).join(corpora)))
     return sorted((name, identity, json.loads(location)) for name, identity, location in rows)

@@ -1,4 +1,4 @@
-"""An open database, shared by threads and safe across fork."""
+"""`Database` is an open database that threads can share and that survives a fork."""
 
 import os
 import sqlite3
@@ -12,8 +12,9 @@ from typing import Self
 import sqlalchemy as sa
 
 from pyindex.errors import StorageError
-from pyindex.store import engines, forks, frozen, migrate, schema, vacuum
-from pyindex.store.engines import ReadOnlyError
+from pyindex.store import migrate, schema
+from pyindex.store.backends import engines, forks, read_only, vacuum
+from pyindex.store.backends.engines import ReadOnlyError
 from pyindex.store.location import Location
 from pyindex.store.transaction import State, Transaction
 
@@ -27,32 +28,36 @@ def reconnect(path: Path | None = None) -> None:
             database._drop_connections(close=True)
 
 
-def _leave_servers_to_the_parent() -> None:
+def _forget_inherited_server_connections() -> None:
     for database in list(_databases):
         if not database.location.path:
             database._drop_connections(close=False)
 
 
 _gate = forks.Gate(empty_pools=reconnect)
-os.register_at_fork(after_in_child=_leave_servers_to_the_parent)
+os.register_at_fork(after_in_child=_forget_inherited_server_connections)
 
 
 class Database:
+    """A pool of connections to one index, which hands out transactions."""
+
     def __init__(self, location: Location) -> None:
         location = location.resolved()
         self.location, self.name = location, location.name
         self._engine = engines.make_engine(location)
         self._closed = False
         self._unmigrated = False
-        self._watches = location.path is not None and not frozen.is_frozen(location.path)
-        self._watchers: list[sa.PoolProxiedConnection] = []
+        self._keeps_token_connections = location.path is not None and not read_only.is_read_only(
+            location.path
+        )
+        self._token_connections: list[sa.PoolProxiedConnection] = []
         prefix = f"{location.schema.identifier}." if location.schema else ""
         self._read_token = f"SELECT token FROM {prefix}{schema.state.name}"
         _databases.add(self)
 
     @classmethod
     def open(cls, location: Location) -> Self:
-        """Open an index, and migrate it if it is older than today's schema. Creates nothing."""
+        """Open an existing index, and migrate it if its format is older than the current one."""
         if location.path and not location.path.is_file():
             cause = "it is a folder" if location.path.is_dir() else "there is no such file"
             raise StorageError(f"{location.name}: {cause}. `pyindex build` makes an index.")
@@ -95,10 +100,10 @@ class Database:
 
     @contextmanager
     def connect(self, write: bool, cascade: bool = True) -> Iterator[sa.Connection]:
-        """A transaction that commits at the end, or else rolls back.
+        """Yield a connection in a transaction, which commits unless the block raises.
 
-        A migration turns `cascade` off: SQLite alters a table by dropping it for a copy, and
-        would delete every row that refers to it.
+        A migration turns `cascade` off. SQLite alters a table by replacing it with a copy, and
+        dropping the original would delete every row that refers to it.
         """
         with self.guarded():
             connection, process = self._engine.connect(), os.getpid()
@@ -119,23 +124,23 @@ class Database:
                     forks.abandon(connection)
 
     def token(self) -> int | None:
-        """The last commit's token.
+        """Return the random token of the last commit.
 
-        Every query asks, and the pool takes longer than SQLite does. So idle connections to a file
-        are kept out of it.
+        Every query calls this, and SQLAlchemy's pool takes longer than SQLite's read. So the
+        connections that it uses for a file are kept outside the pool.
         """
-        if self._closed or not self._watches:
-            return next(map(int, self._ask(self._read_token) or ()), None)
+        if self._closed or not self._keeps_token_connections:
+            return next(map(int, self._fetch_row(self._read_token) or ()), None)
         thread = _gate.enter(self.name)  # As `guarded` does, without the cost of a generator.
         try:
             try:
-                connection = self._watchers.pop()
+                connection = self._token_connections.pop()
             except IndexError:
                 connection = self._engine.raw_connection()
             try:
                 return next(map(int, _first_row(connection, self._read_token) or ()), None)
             finally:
-                self._watchers.append(connection)
+                self._token_connections.append(connection)
         except sqlite3.Error as error:
             raise engines.explain(error, self.location) from None
         finally:
@@ -143,11 +148,14 @@ class Database:
 
     def pragma(self, statement: str) -> tuple[int | str, ...] | None:
         """Run a SQLite PRAGMA outside any transaction. PostgreSQL looks after its own files."""
-        return self._ask(f"PRAGMA {statement}") if self.location.path else None
+        return self._fetch_row(f"PRAGMA {statement}") if self.location.path else None
 
     def empty_wal(self, patience: float = 0) -> bool:
-        """SQLite's WAL holds old versions of deleted rows. False if a read still needs them."""
-        if not self.location.path or frozen.is_frozen(self.location.path):
+        """Truncate SQLite's WAL, which holds old versions of deleted rows.
+
+        The result is False if a reader still needs the WAL after `patience` seconds.
+        """
+        if not self.location.path or read_only.is_read_only(self.location.path):
             return True
         deadline = time.monotonic() + patience
         with self.guarded(), closing(self._engine.raw_connection()) as connection:
@@ -163,16 +171,16 @@ class Database:
     def close(self) -> None:
         self._closed = True
         if not (self.location.path and _gate.refused):  # Those connections are the parent's.
-            with self._passing_gate():
+            with self._blocking_forks():
                 self._drop_connections(close=True)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Surrounds every use of a connection: forks wait for it, and errors become our own."""
+        """Wrap a use of a connection, so that forks wait and driver errors are translated."""
         if self._closed:
             raise StorageError(f"{self.name}: the index is closed. Open it again.")
         try:
-            with self._passing_gate():
+            with self._blocking_forks():
                 yield
         except sa.exc.DBAPIError as error:
             raise engines.explain(error.orig or error, self.location) from None
@@ -180,7 +188,7 @@ class Database:
             raise engines.explain(error, self.location) from None
 
     @contextmanager
-    def _passing_gate(self) -> Iterator[None]:
+    def _blocking_forks(self) -> Iterator[None]:
         thread = _gate.enter(self.name) if self.location.path else None
         try:
             yield
@@ -202,20 +210,17 @@ class Database:
 
     def _drop_connections(self, close: bool) -> None:
         with suppress(IndexError):
-            while connection := self._watchers.pop():
+            while connection := self._token_connections.pop():
                 if close:
                     connection.close()
         self._engine.dispose(close=close)
 
-    def _ask(self, statement: str) -> tuple[int | str, ...] | None:
-        for _ in range(frozen.ATTEMPTS - 1):
-            with suppress(frozen.FileChangedError):
-                return self._ask_once(statement)
-        return self._ask_once(statement)
+    def _fetch_row(self, statement: str) -> tuple[int | str, ...] | None:
+        def fetch() -> tuple[int | str, ...] | None:
+            with self.guarded(), closing(self._engine.raw_connection()) as connection:
+                return _first_row(connection, statement)
 
-    def _ask_once(self, statement: str) -> tuple[int | str, ...] | None:
-        with self.guarded(), closing(self._engine.raw_connection()) as connection:
-            return _first_row(connection, statement)
+        return read_only.retrying(fetch)
 
 
 def _first_row(

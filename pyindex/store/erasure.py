@@ -1,38 +1,43 @@
-"""Getting removed rows out of a SQLite file, and out of the scratch files of any database.
+"""Erasure clears removed rows out of a SQLite file, and out of any database's scratch files.
 
-`secure_delete` overwrites a row where it is. But when SQLite rebalances a tree, it can leave a copy
-of a row that it moved in a page's unused space, which only rewriting the whole file clears.
+`secure_delete` overwrites a row in place. But when SQLite rebalances a tree, it can leave a copy of
+a moved row in a page's unused space, which only rewriting the whole file clears.
 """
 
 import logging
 
 from pyindex.errors import StorageError
-from pyindex.store import partial
 from pyindex.store.database import Database
 from pyindex.store.transaction import State
+from pyindex.store.transfer import scratch_files
 
 _log = logging.getLogger("pyindex")
-_QUICK_TO_REWRITE = 32 << 20
-_PATIENCE = 5
+# Files below this size are rewritten after every removal. A higher limit leaves stray copies in
+# fewer files, and makes removals slower.
+_SMALL_FILE_BYTES = 32 << 20
+# A removal waits this long for readers to leave the WAL, and then defers the erasure.
+_WAL_WAIT_SECONDS = 5
 
 
 def erase(database: Database, state: State, removed: bool) -> None:
-    """Follows a commit, so it never raises. What it cannot do stays due for the next write.
+    """Erase removed data after a commit.
 
-    The file is rewritten when an identity has gone, and after any removal while that is quick.
+    The file is rewritten when an identity has been removed, and after any removal if it is small.
+    The write has already succeeded, so a failure is logged and the erasure is left to the next
+    write.
     """
     if not (removed or state.erase_after):
         return
     try:
-        partial.discard_stale(database.location)
+        scratch_files.discard_stale(database.location)
     except (StorageError, OSError) as error:
         _log.warning("%s: removed data may stay in an unfinished build (%s).", database.name, error)
     if not (path := database.location.path):
         return
     try:
-        if state.erase_after or path.stat().st_size < _QUICK_TO_REWRITE:
+        if state.erase_after or path.stat().st_size < _SMALL_FILE_BYTES:
             database.rewrite()
-        emptied = database.empty_wal(_PATIENCE if removed else 0)
+        emptied = database.empty_wal(_WAL_WAIT_SECONDS if removed else 0)
         if state.erase_after or not emptied:
             with database.writing() as txn:
                 if not emptied:

@@ -1,4 +1,4 @@
-"""Identities. One exists for as long as it has a sample."""
+"""These functions read and write identities. An identity exists for as long as it has a sample."""
 
 from collections.abc import Collection, Mapping
 
@@ -31,7 +31,7 @@ def count(txn: Transaction) -> int:
 
 
 def insert(txn: Transaction, new: Mapping[int, str]) -> None:
-    """Make identities, whose ids must be the next ones in turn."""
+    """Insert identities, whose ids must count up from `state.next_identity_id`."""
     txn.state.next_identity_id += len(new)
     txn.insert(identities, [(id_, name, row_digest(id_, name)) for id_, name in new.items()])
     txn.log(Operation.NAME, new)
@@ -44,5 +44,6 @@ def rename(txn: Transaction, id_: int, new: str) -> None:
 
 
 def drop_empty(txn: Transaction, ids: Collection[int]) -> int:
+    """Delete those of the identities that have no samples, and return how many there were."""
     has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
     return txn.delete_in(identities.c.id, ids, ~has_samples)

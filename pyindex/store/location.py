@@ -1,4 +1,4 @@
-"""Where a database is: a SQLite file, or a schema on a PostgreSQL server."""
+"""A location says where a database is: in a SQLite file, or in a schema on a PostgreSQL server."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 import sqlalchemy as sa
 
 from pyindex.errors import InputError
-from pyindex.store import postgresql, urls
+from pyindex.store.backends import postgresql, urls
 
 Place: TypeAlias = str | os.PathLike[str] | sa.URL
 
@@ -18,7 +18,7 @@ Place: TypeAlias = str | os.PathLike[str] | sa.URL
 @dataclass(frozen=True)
 class Location:
     name: str
-    """For messages. It never holds a password."""
+    """The name that messages use. It never holds a password."""
     url: sa.URL = field(repr=False)
     path: Path | None
     schema: postgresql.Schema | None = None
@@ -41,7 +41,7 @@ class Location:
                 raise InputError("database: a SQLite URL holds only a path, as in sqlite:///a.db.")
             return cls._file(place.database or "")
         url = urls.parse(place)
-        return cls(urls.shown(url), url, None)
+        return cls(urls.redacted(url), url, None)
 
     @classmethod
     def _file(cls, name: str) -> Self:
@@ -63,7 +63,10 @@ class Location:
         return replace(self, schema=postgresql.find_schema(self.url, self.name, new))
 
     def companion(self, suffix: str) -> Path:
-        """A local file that belongs to this database: beside it, or in the user's cache folder."""
+        """Return the path of an auxiliary file, such as the cache.
+
+        It lies beside a SQLite file, or in the user's cache folder for PostgreSQL.
+        """
         if self.path:
             return self.path.with_name(self.path.name + suffix)
         schema = self.resolved().schema
@@ -71,9 +74,10 @@ class Location:
         return _cache_folder() / f"postgresql-{schema.fingerprint:x}{suffix}"
 
     def companions(self, suffix: str) -> list[Path]:
-        """The companion, and all those that version 0.1.0 named by a hash of a URL.
+        """Return the `companion` path, and those that version 0.1.0 named by a URL's hash.
 
-        Any of those may be this index's under another spelling, and none is read any more.
+        The old files are no longer read, and any of them may belong to this index under another
+        URL.
         """
         paths = [self.companion(suffix)]
         if not self.path:

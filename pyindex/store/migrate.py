@@ -1,4 +1,4 @@
-"""Bringing a database's tables to today's schema."""
+"""These functions migrate a database's tables to the current schema."""
 
 import os
 import threading
@@ -18,7 +18,10 @@ _alembic_locks: dict[int, threading.Lock] = {}
 
 
 def stored_revision(connection: sa.Connection, name: str) -> str | None:
-    """The schema's revision, or None where our tables are absent. Alembic is slow to import."""
+    """Return the schema's revision, or None if the database holds no index.
+
+    This reads the version table directly, because Alembic is slow to import.
+    """
     if not connection.dialect.has_table(connection, VERSION_TABLE):
         return None
     revision: str | None = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
@@ -53,30 +56,30 @@ def upgrade(connection: sa.Connection, name: str, target: str | None = None) -> 
 
 
 def read_as_newest(connection: sa.Connection, name: str) -> None:
-    """Make this connection's queries see an older format as today's tables, writing nothing.
+    """Make this connection's queries see an older format as the current one, writing nothing.
 
     Its owner may migrate the database at any time, so each transaction asks for the format.
     """
-    stand_ins = OLDER_FORMATS.get(stored_revision(connection, name) or "", {})
+    substitutes = OLDER_FORMATS.get(stored_revision(connection, name) or "", {})
     main = "main." if connection.dialect.name == "sqlite" else ""
 
-    def with_stand_ins(statement: str, parameters: Any, **_: Any) -> tuple[str, Any]:
-        used = [f"{table} AS ({sql})" for table, sql in stand_ins.items() if table in statement]
+    def with_substitutes(statement: str, parameters: Any, **_: Any) -> tuple[str, Any]:
+        used = [f"{table} AS ({sql})" for table, sql in substitutes.items() if table in statement]
         prefix = f"WITH {', '.join(used)} ".format(main=main) if used else ""
         return prefix + statement, parameters
 
-    sa.event.listen(connection, "before_cursor_execute", with_stand_ins, retval=True, named=True)
+    sa.event.listen(connection, "before_cursor_execute", with_substitutes, retval=True, named=True)
 
 
 def stored_tables(connection: sa.Connection) -> list[sa.Table]:
-    """Our tables as the database has them, whatever its format; parents come before children."""
+    """Reflect the index's tables in whatever format they have, parents before children."""
     found = sa.MetaData()
     found.reflect(connection, only=_table_names(connection))
     return found.sorted_tables
 
 
 def _run_revisions(connection: sa.Connection, current: str | None, target: str) -> set[str]:
-    """Returns the tables whose rows the revisions say that they replace."""
+    """Run the revisions, and return the tables whose rows they declare that they rewrite."""
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory

@@ -1,4 +1,7 @@
-"""Samples, their prepared inputs, and the terms that find them by their metadata."""
+"""These functions read and write samples, their prepared inputs and their search terms.
+
+A term is a hash of one (name, value) pair of a sample's metadata. Filters look samples up by it.
+"""
 
 import json
 import unicodedata
@@ -35,7 +38,7 @@ ROWS = sa.select(*(samples.c[name] for name in SampleRow._fields))
 
 
 def find(txn: Transaction, column: str, values: Collection[Any]) -> list[SampleRow]:
-    """The samples whose `column` has one of these values, oldest first."""
+    """Return the samples whose `column` has one of these values, oldest first."""
     return sorted(map(SampleRow._make, txn.select_in(ROWS, samples.c[column], values)))
 
 
@@ -55,13 +58,13 @@ def everything(txn: Transaction) -> Iterator[SampleRow]:
 
 
 def labelling(txn: Transaction) -> Iterator[Sequence[tuple[int, int, int, str | None]]]:
-    """Batches of (id, identity id, content hash, group)."""
+    """Yield batches of (id, identity id, content hash, group)."""
     columns = samples.c["id", "identity_id", "content_hash", "group"]
     return txn.stream(sa.select(*columns), 50_000)
 
 
 def existing(txn: Transaction, ids: Collection[int]) -> Collection[int]:
-    """Those of the ids that have not been removed."""
+    """Return those of the ids that have not been removed. `ids` must not be empty."""
     query = sa.select(samples.c.id).where(samples.c.id.between(min(ids), max(ids)))
     count = txn.execute(query.with_only_columns(sa.func.count())).scalar_one()
     return ids if count > max(ids) - min(ids) else {id_ for (id_,) in txn.tuples(query)} & {*ids}
@@ -107,7 +110,7 @@ def delete(txn: Transaction, rows: Sequence[SampleRow]) -> None:
 
 
 def tidy_after(txn: Transaction, gone: Sequence[SampleRow]) -> None:
-    """Drop the identities and corpora that these rows were the last of."""
+    """Delete the identities and corpora that have no samples left now that these are gone."""
     if identities.drop_empty(txn, {row.identity_id for row in gone}) and txn.removed_something:
         txn.require_erasure()
         txn.require_refit()  # Their samples can be recovered from a small gallery's model.
@@ -130,12 +133,12 @@ def input_source(store: Transactions) -> InputSource:
 
 
 def unchecked_inputs(txn: Transaction, ids: Collection[int]) -> set[bytes]:
-    """The inputs without a check, since a damaged sample must still be removable."""
+    """Return the inputs unverified, since a damaged sample must still be removable."""
     return {data for (data,) in txn.select_in(sa.select(inputs.c.data), inputs.c.sample_id, ids)}
 
 
 def matching(txn: Transaction, where: Mapping[str, Any]) -> set[int]:
-    """The ids of the samples that have, under each name, one of the values given for it."""
+    """Return the ids of the samples that have, for each name, one of the values given."""
     query = sa.select(terms.c.sample_id)
     # Format 0001 hashed text as it was typed, and a read-only database may still be in it.
     wanted = [_terms(*pair) | _terms(*pair, normalise=str) for pair in where.items()]
@@ -153,7 +156,7 @@ def terms_of(row: SampleRow, normalise: Callable[[str], str] = _nfc) -> set[int]
 
 
 def _terms(name: str, value: Any, normalise: Callable[[str], str] = _nfc) -> set[int]:
-    """Values are compared as text, since a manifest's 2020 is text and a program's is a number."""
+    """Hash the values as text, since 2020 is text in a manifest and a number in a program."""
     values = value if isinstance(value, list) else [value]
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
     texts = (v if isinstance(v, str) else json.dumps(v, sort_keys=True) for v in whole)

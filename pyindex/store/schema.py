@@ -1,4 +1,4 @@
-"""The tables as they are today. `migrations/` creates them, and a test keeps the two alike.
+"""These are the current tables. `migrations/` creates them, and a test checks that both agree.
 
 Writers take turns, so ids come from counters in the state row: they follow the order of commits,
 are never reused, and need no sequences to be mended after a copy.

@@ -6,16 +6,19 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from pyindex.errors import BusyError, ConflictError, PyIndexError, StorageError
-from pyindex.store import copying, damage, engines, erasure, frozen, partial, schema
+from pyindex.store import erasure, schema
+from pyindex.store.backends import engines, read_only
 from pyindex.store.database import Database
 from pyindex.store.location import Location
+from pyindex.store.transfer import copying, damaged_file, scratch_files
 
 
 @contextmanager
 def staged(destination: Location, overwrite: bool) -> Iterator[Database]:
-    """A scratch database, published on success.
+    """Yield a scratch database, and publish it at `destination` if the block succeeds.
 
-    An interrupted run leaves it for the next, and so does one that fails only to publish it.
+    If the run is interrupted, or only publishing fails, the file is kept for the next run to
+    resume.
     """
     destination = destination.resolved(new=True)
     _require_free(destination, overwrite)
@@ -36,10 +39,7 @@ def copy(source: Database, destination: Location, overwrite: bool) -> None:
     destination = destination.resolved(new=True)
     if (destination.url, destination.schema) == (source.location.url, source.location.schema):
         raise ConflictError(f"{destination.name}: an index cannot be copied onto itself.")
-    for _ in range(frozen.ATTEMPTS - 1):
-        with suppress(frozen.FileChangedError):
-            return _copy(source, destination, overwrite)
-    return _copy(source, destination, overwrite)
+    read_only.retrying(lambda: _copy(source, destination, overwrite))
 
 
 def clear(database: Database) -> None:
@@ -63,21 +63,24 @@ def _copy(source: Database, destination: Location, overwrite: bool) -> None:
 
 @contextmanager
 def _scratch(destination: Location, resume: bool) -> Iterator[tuple[Database, Path]]:
-    """The destination's scratch database, empty or as the last run left it. Success deletes it."""
-    path = destination.companion(partial.SUFFIX)
+    """Yield the destination's scratch database and its path, and delete it on success.
+
+    The database is empty, or with `resume` it is as the last run left it.
+    """
+    path = destination.companion(scratch_files.SUFFIX)
     if not destination.path:
-        with partial.file_errors(destination.name):
+        with scratch_files.file_errors(destination.name):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with partial.claimed(path, destination.name):
-        with partial.file_errors(destination.name):
+    with scratch_files.claimed(path, destination.name):
+        with scratch_files.file_errors(destination.name):
             if not resume:
-                partial.delete(path)
+                scratch_files.delete(path)
             path.touch(mode=0o600)
         with closing(Database(Location.file(path, destination.name))) as scratch:
             with _deleted_on_error(path):
-                scratch.pragma(f"page_size = {damage.PAGE_SIZE}")
+                scratch.pragma(f"page_size = {damaged_file.PAGE_SIZE}")
             yield scratch, path
-        partial.delete(path)
+        scratch_files.delete(path)
 
 
 @contextmanager
@@ -85,7 +88,7 @@ def _deleted_on_error(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception:
-        partial.delete(path)
+        scratch_files.delete(path)
         raise
 
 
@@ -99,8 +102,8 @@ def _publish(
     assert destination.path
     scratch.pragma("journal_mode = WAL")
     scratch.close()
-    with partial.file_errors(destination.name):
-        partial.delete(destination.path)
+    with scratch_files.file_errors(destination.name):
+        scratch_files.delete(destination.path)
         path.replace(destination.path)
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -113,11 +116,11 @@ def _copy_into(
     source: Database, destination: Location, overwrite: bool, renumber: bool, claimed: bool
 ) -> None:
     with closing(Database(destination)) as target, ExitStack() as stack:
-        if overwrite and destination.path and damage.needs_new_pages(target):
+        if overwrite and destination.path and damaged_file.needs_new_pages(target):
             if not claimed:
-                path = destination.companion(partial.SUFFIX)
-                stack.enter_context(partial.claimed(path, destination.name))
-            damage.replace_pages(source, target, renumber)
+                path = destination.companion(scratch_files.SUFFIX)
+                stack.enter_context(scratch_files.claimed(path, destination.name))
+            damaged_file.replace_pages(source, target, renumber)
             return
         target.pragma("journal_mode = WAL")
         try:
@@ -136,7 +139,10 @@ def _copy_into(
 
 
 def _is_written_in_place(location: Location) -> bool:
-    """Replacing a database's file would corrupt it under those who have it open."""
+    """Return whether rows must be copied into the destination's existing database.
+
+    Replacing a database's file would corrupt it for the processes that have it open.
+    """
     if not location.path:
         return True
     may_be_open = location.path.is_file() and Path(f"{location.path}-shm").exists()
@@ -159,7 +165,10 @@ def _is_database(location: Location) -> bool:
 
 
 def _require_free(destination: Location, overwrite: bool) -> None:
-    """A database of an application's own tables is free: ours can join them."""
+    """Raise `ConflictError` if the destination is in use and may not be overwritten.
+
+    A database that holds only an application's own tables is free, since the index can share it.
+    """
     if destination.path and destination.path.is_dir():
         raise ConflictError(f"{destination.name}: it is a folder. Name a file for the index.")
     if _is_database(destination):
@@ -170,4 +179,4 @@ def _require_free(destination: Location, overwrite: bool) -> None:
         path = destination.path
         taken = path is not None and path.exists() and path.stat().st_size > 0
     if taken and not overwrite:
-        raise copying.taken(destination.name)
+        raise copying.already_exists(destination.name)

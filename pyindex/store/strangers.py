@@ -1,4 +1,4 @@
-"""The prepared inputs that a user gave to `calibrate`."""
+"""Strangers are samples of subjects who are not enrolled. `calibrate` stores their inputs here."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,4 @@
-"""One transaction: its connection, the state row, and the log of what it changes."""
+"""A transaction holds a connection, the state row, and a log of what it changes."""
 
 import json
 import secrets
@@ -16,12 +16,17 @@ from pyindex.store import schema
 from pyindex.store.codec import damaged, row_digest
 
 BYTES_AT_ONCE = 16 << 20  # Far below the 1 GB that PostgreSQL takes in one message.
+# Longer statements need fewer driver calls, but databases limit their parameters.
 _ROWS_PER_INSERT = 512
-_MOST_LOGGED = 5_000  # Past this many targets, a reader is better off starting again.
+# Past this many changed rows, readers reload everything instead of replaying the log.
+_MAX_LOGGED_TARGETS = 5_000
+# This bounds the change log. A reader that is further behind reloads everything.
 _REVISIONS_KEPT = 10_000
 
 
 class Operation(StrEnum):
+    """The kinds of entry in the change log, which readers replay to update their snapshots."""
+
     SAMPLE = "sample"
     """A sample was added, or changed its identity or its key."""
     REMOVAL = "removal"
@@ -42,6 +47,8 @@ class CommitId(NamedTuple):
 
 @dataclass
 class State:
+    """The single row that holds an index's configuration, its counters and its pending work."""
+
     options: str
     ready: bool = False
     revision: int = 0
@@ -66,7 +73,7 @@ class State:
         return CommitId(self.revision, self.token)
 
     def to_row(self) -> dict[str, Any]:
-        """The stored row. The options have their own checksum, since they cannot be derived."""
+        """Return the row to store. The options cannot be derived, so they have their own checksum."""
         values = vars(self)
         counters = [values[name] for name in _CHECKSUMMED]
         checksums = {
@@ -84,7 +91,7 @@ _CHECKSUMMED = (
 
 
 class Transactions(Protocol):
-    """A database, where each step is a transaction; or a transaction, which holds them all."""
+    """A source of transactions: a database begins new ones, and a transaction yields itself."""
 
     def reading(self) -> AbstractContextManager["Transaction"]: ...
     def writing(self) -> AbstractContextManager["Transaction"]: ...
@@ -97,7 +104,7 @@ _WRITE_STATE = schema.state.update()
 
 
 class Transaction:
-    """Changes to `state` are saved with it."""
+    """An open transaction. Changes made to its `state` are saved when it finishes."""
 
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self.connection, self.name = connection, name
@@ -132,7 +139,7 @@ class Transaction:
         return self.connection.execute(statement, values)
 
     def tuples(self, query: sa.Executable) -> list[Any]:
-        """The driver's own rows, which take half the time of SQLAlchemy's."""
+        """Return the driver's own rows, which take half the time of SQLAlchemy's."""
         with self.connection.execute(query) as result:
             return list(result.cursor.fetchall())
 
@@ -149,14 +156,14 @@ class Transaction:
         return int(self.execute(deletion).rowcount) if values else 0
 
     def _among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
-        """The values go as one parameter, which is quicker than one each and has no limit."""
+        """Build an IN test. One array parameter is faster than many, and has no size limit."""
         if self.connection.dialect.name == "sqlite":
             listed = sa.func.json_each(json.dumps(list(values), ensure_ascii=False))
             return column.in_(sa.select(sa.column("value")).select_from(listed))
         return column == sa.any_(sa.literal(list(values), sa.ARRAY(column.type)))
 
     def stream(self, query: Any, rows_at_once: int) -> Iterator[Sequence[Any]]:
-        """The rows in the order of the first column, which must be unique, in bounded batches."""
+        """Yield the rows in batches, ordered by the first column, which must be unique."""
         column = query.selected_columns[0]
         page = query = query.order_by(column).limit(rows_at_once)
         while rows := self.tuples(page):
@@ -183,7 +190,7 @@ class Transaction:
         return self.removed_something or Operation.SAMPLE in self._log
 
     def changes_since(self, commit_id: CommitId) -> dict[Operation, set[int]] | None:
-        """What changed after that moment, or None if the log does not reach back to it."""
+        """Return the changes after a commit, or None if the log no longer has it."""
         log = schema.changes
         rows = self.execute(sa.select(log).where(log.c.revision >= commit_id.revision)).all()
         if not any((row.revision, row.token) == commit_id for row in rows):
@@ -195,10 +202,11 @@ class Transaction:
         return changes
 
     def finish(self) -> None:
+        """Write the state row and the change log, if anything has changed."""
         if not self._log and self.state == self._before:
             return
         log = self._log or {Operation.OTHER: {0}}
-        too_many = sum(map(len, log.values())) > _MOST_LOGGED
+        too_many = sum(map(len, log.values())) > _MAX_LOGGED_TARGETS
         if too_many or Operation.EVERYTHING in log or self._before.model_id is None:
             log = {Operation.EVERYTHING: {0}}
         state = self.state
@@ -220,16 +228,16 @@ def insert_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Seque
     names = ", ".join(f'"{column.name}"' for column in table.c)
     marks = f"({', '.join([mark] * len(table.c))})"
     for first in range(0, len(rows), _ROWS_PER_INSERT):
-        for count, values in _bounded(rows[first : first + _ROWS_PER_INSERT]):
+        for count, values in _split_by_size(rows[first : first + _ROWS_PER_INSERT]):
             statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([marks] * count)}"
             connection.exec_driver_sql(statement, values)
 
 
-def _bounded(rows: Sequence[Sequence[Any]]) -> Iterator[tuple[int, tuple[Any, ...]]]:
+def _split_by_size(rows: Sequence[Sequence[Any]]) -> Iterator[tuple[int, tuple[Any, ...]]]:
     """Halve the rows until each part is small enough, and give its row count and its values."""
     values = tuple(chain.from_iterable(rows))
     if len(rows) == 1 or sum(map(length_hint, values)) <= BYTES_AT_ONCE:
         yield len(rows), values
     else:
-        yield from _bounded(rows[: len(rows) // 2])
-        yield from _bounded(rows[len(rows) // 2 :])
+        yield from _split_by_size(rows[: len(rows) // 2])
+        yield from _split_by_size(rows[len(rows) // 2 :])

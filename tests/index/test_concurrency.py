@@ -9,7 +9,8 @@ import pytest
 import pyindex
 from pyindex.learning.calibration.thresholds import Calibration
 from pyindex.models import refitting
-from pyindex.store import engines, transaction
+from pyindex.store import transaction
+from pyindex.store.backends import engines
 from pyindex.store.database import Database
 from pyindex.store.location import Location
 from tests.subjects import QUICK, ROOT, best, contents, gallery, python_command, run_python, shot

@@ -92,7 +92,7 @@ def test_forks_get_their_turn_among_busy_threads(file):
 
 def test_a_child_is_refused_when_a_transaction_outlasts_the_wait(file):
     code = """
-        pyindex.store.forks.WAIT_SECONDS, forked = 0.1, threading.Event()
+        pyindex.store.backends.forks.WAIT_SECONDS, forked = 0.1, threading.Event()
 
         def call():
             with database.writing() as txn:

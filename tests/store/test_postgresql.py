@@ -12,7 +12,8 @@ import sqlalchemy as sa
 
 import pyindex
 from pyindex.search import snapshots
-from pyindex.store import engines, schema
+from pyindex.store import schema
+from pyindex.store.backends import engines
 from pyindex.store.database import Database
 from pyindex.store.location import Location
 from tests.postgres import execute
@@ -91,7 +92,7 @@ def test_everything_works_through_pgbouncer(postgres, pgbouncer, tmp_path):
 def test_a_silent_writer_loses_the_lock(url):
     code = """
         import signal
-        pyindex.store.postgresql.SILENCE_SECONDS = 0.5
+        pyindex.store.backends.postgresql.SILENCE_SECONDS = 0.5
         try:
             with pyindex.open(sys.argv[1])._database.writing():
                 os.kill(os.getpid(), signal.SIGSTOP)
@@ -109,7 +110,7 @@ def test_a_silent_writer_loses_the_lock(url):
 
 
 def test_a_writer_that_computes_for_long_is_not_taken_for_silent(url, monkeypatch):
-    monkeypatch.setattr("pyindex.store.postgresql.SILENCE_SECONDS", 1)
+    monkeypatch.setattr("pyindex.store.backends.postgresql.SILENCE_SECONDS", 1)
     with closing(Database.open(Location.of(url))) as database, database.writing():
         time.sleep(1.5)
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import pyindex
-from pyindex.store import engines
+from pyindex.store.backends import engines
 from pyindex.store.database import Database
 from pyindex.store.location import Location
 from tests.subjects import QUICK, best, gallery, run_python, shot

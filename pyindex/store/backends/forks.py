@@ -1,4 +1,4 @@
-"""Keeping SQLite connections out of forked children.
+"""This module keeps SQLite connections out of forked children.
 
 A child that inherits an open connection believes that it holds the parent's locks, even on its own
 new connections, and its writes can be lost. So a fork waits until no thread is using SQLite, and
@@ -21,7 +21,10 @@ from typing import Any
 
 from pyindex.errors import StorageError
 
+# A fork waits this long for SQLite calls to end. A longer wait refuses fewer children, but stalls
+# the parent for longer.
 WAIT_SECONDS = 5.0
+# New calls pause this long for a waiting fork, so that busy threads cannot starve it.
 _HOLD_BACK_SECONDS = 0.25
 _connections: weakref.WeakSet[sqlite3.Connection] = weakref.WeakSet()
 
@@ -35,15 +38,15 @@ class Connection(sqlite3.Connection):
 
 
 def abandon(connection: object) -> None:
-    """Never finalise the parent's connection in a child, which would undo the parent's work."""
+    """Leak an inherited connection, since finalising it would undo the parent's work."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
 
 
 class Gate:
-    """Threads pass it to use SQLite. While no fork is near, they take no lock.
+    """The gate records which threads are using SQLite, so that a fork can wait for them.
 
-    A thread lists itself and then looks for a fork, and a fork announces itself and then looks at
-    the list, so one of them always sees the other.
+    Threads take no lock unless a fork is pending. A thread lists itself and then checks for a fork,
+    while a fork announces itself and then checks the list, so one always sees the other.
     """
 
     def __init__(self, empty_pools: Callable[[], None]) -> None:
@@ -54,10 +57,10 @@ class Gate:
         )
 
     def enter(self, name: str) -> int:
-        """Returns what to pass to `leave`. A thread may enter again before it has left."""
+        """Register this thread, and return the value to pass to `leave`. Calls may nest."""
         thread = threading.get_ident()
         self._inside.append(thread)
-        if self._shut:
+        if self._blocked:
             self._wait(thread, name)
         return thread
 
@@ -79,14 +82,14 @@ class Gate:
             self._inside.append(thread)
 
     def _reset(self, refused: bool) -> None:
-        self.refused = self._shut = refused
+        self.refused = self._blocked = refused
         self._all_closed = False
         self._inside: list[int] = []
         self._waiting, self._forking = threading.RLock(), threading.RLock()
 
     def _before(self) -> None:
         self._waiting.acquire()
-        self._shut = True
+        self._blocked = True
         if self.refused or threading.get_ident() in self._inside:
             return
         deadline = time.monotonic() + WAIT_SECONDS
@@ -102,7 +105,7 @@ class Gate:
             time.sleep(0.001)
 
     def _in_parent(self) -> None:
-        self._shut, self._all_closed = self.refused, False
+        self._blocked, self._all_closed = self.refused, False
         for lock in (self._forking, self._waiting):
             with suppress(RuntimeError):  # `_before` gave up, or was interrupted, without it.
                 lock.release()

@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL: connecting, and taking turns."""
+"""These functions hide how SQLite and PostgreSQL differ in connecting, locking and failing."""
 
 import sqlite3
 from contextlib import AbstractContextManager, nullcontext
@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from pyindex.errors import BusyError, StorageError
-from pyindex.store import forks, frozen, postgresql
+from pyindex.store.backends import forks, postgresql, read_only
 from pyindex.store.location import Location
 
 C = TypeVar("C", bound=sqlite3.Connection)
 
+# A writer waits this long for the write lock, so a stuck process cannot hang the others.
 WAIT_SECONDS = 30.0
 PRAGMAS = """
     PRAGMA trusted_schema = OFF;
@@ -27,7 +28,7 @@ PRAGMAS = """
 
 
 class DamagedFileError(StorageError):
-    """SQLite found pages that make no sense."""
+    """SQLite found corrupt pages in the database called `name`."""
 
     name = ""
 
@@ -40,7 +41,9 @@ def make_engine(location: Location) -> sa.Engine:
     # Transactions are begun by hand, and no thread ever waits for the pool.
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
     if path := location.path:
-        if frozen.is_frozen(path):  # Each call connects anew, in case someone has begun to write.
+        if read_only.is_read_only(
+            path
+        ):  # Each call connects anew, in case someone has begun to write.
             options["poolclass"] = sa.NullPool
         else:
             options["max_overflow"] = -1
@@ -49,7 +52,7 @@ def make_engine(location: Location) -> sa.Engine:
 
 
 def begin(connection: sa.Connection, location: Location, write: bool) -> None:
-    """A reader sees one snapshot. A writer waits until it is the only one, and commits durably."""
+    """Begin a transaction. A reader sees one snapshot, and a writer waits for the write lock."""
     if location.schema:
         postgresql.begin(connection, location.schema, write, WAIT_SECONDS)
     else:
@@ -62,7 +65,10 @@ def kept_alive(connection: sa.Connection, write: bool) -> AbstractContextManager
 
 
 def truncate_wal(connection: sa.PoolProxiedConnection) -> bool:
-    """Writers are locked out while a checkpoint waits for readers, so it waits only briefly."""
+    """Try to truncate the WAL, and return whether that succeeded.
+
+    Writers are locked out while a checkpoint waits for readers, so it waits only briefly.
+    """
     cursor = connection.cursor()
     cursor.execute("PRAGMA busy_timeout = 50")
     try:
@@ -74,7 +80,7 @@ def truncate_wal(connection: sa.PoolProxiedConnection) -> bool:
 
 
 def explain(error: BaseException, location: Location) -> StorageError:
-    """A driver's error in our words."""
+    """Translate a driver's error into a `StorageError`."""
     cause = str(error).strip().partition("\n")[0]
     code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
     if code.startswith(("SQLITE_BUSY", "55P03")):
@@ -100,22 +106,22 @@ def busy(name: str) -> BusyError:
 
 
 def connect_sqlite(path: Path) -> sqlite3.Connection:
-    if not frozen.is_frozen(path):
+    if not read_only.is_read_only(path):
         return _connect(path, "mode=rw", forks.Connection)
-    for _ in range(frozen.ATTEMPTS):
-        version, has_journal = frozen.version(path), frozen.has_journal(path)
+    for _ in range(read_only.ATTEMPTS):
+        version, has_journal = read_only.version(path), read_only.has_journal(path)
         try:
             if has_journal:
                 return _connect(path, "mode=ro", forks.Connection)
             # Reading a WAL database would otherwise create files beside it.
-            connection = _connect(path, "immutable=1", frozen.Connection)
+            connection = _connect(path, "immutable=1", read_only.Connection)
         except sqlite3.Error:
-            if (version, has_journal) == (frozen.version(path), frozen.has_journal(path)):
+            if (version, has_journal) == (read_only.version(path), read_only.has_journal(path)):
                 raise
         else:
             connection.path, connection.version = path, version
             return connection
-    raise frozen.FileChangedError.of(path)
+    raise read_only.FileChangedError.of(path)
 
 
 def _connect(path: Path, mode: str, kind: type[C]) -> C:

@@ -27,7 +27,7 @@ _HOST = re.compile(r"[\w.:%-]*|[/@].*")  # A name, an address, or a socket's fol
 
 
 def is_connection_string(text: str) -> bool:
-    """Whether the text is meant as one, even if it is malformed, and so must not name a file."""
+    """Return whether the text is meant as a connection string, even a malformed one."""
     if _NEAR_URL.search(text) or _PASSWORD.search(text):
         return True
     # A path such as "user=ada/index.db" is known by being there.
@@ -35,7 +35,7 @@ def is_connection_string(text: str) -> bool:
 
 
 def parse(place: str | sa.URL) -> sa.URL:
-    """A URL for SQLAlchemy's psycopg dialect, with the parameters that libpq finds in `place`."""
+    """Return a URL for SQLAlchemy's psycopg dialect, with the parameters that libpq finds."""
     try:
         import psycopg
         from psycopg.conninfo import conninfo_to_dict
@@ -44,17 +44,17 @@ def parse(place: str | sa.URL) -> sa.URL:
     try:
         if isinstance(place, sa.URL):
             if place.get_backend_name() not in ("postgresql", "postgres"):
-                raise _unreadable()
+                raise _invalid_url()
             return _checked(place.set(drivername="postgresql+psycopg"))
         found = conninfo_to_dict(_for_libpq(place))
         parameters = {name: str(value) for name, value in found.items()}
         return _checked(_url(parameters | _listed_hosts(place)))
     except (psycopg.Error, sa.exc.ArgumentError, ValueError):
-        raise _unreadable() from None
+        raise _invalid_url() from None
 
 
-def shown(url: sa.URL) -> str:
-    """The URL for messages, without its secrets."""
+def redacted(url: sa.URL) -> str:
+    """Return the URL without its secrets, for use in messages."""
     secrets = [name for name in url.query if _SECRET.search(name.lower())]
     return url.difference_update_query(secrets).set("postgresql").render_as_string()
 
@@ -62,14 +62,14 @@ def shown(url: sa.URL) -> str:
 def _for_libpq(text: str) -> str:
     """Rewrite what only SQLAlchemy reads, and refuse what libpq would split inside a password."""
     if "\0" in text:
-        raise _unreadable()
+        raise _invalid_url()
     if not (scheme := _SCHEME.match(text)):
         return text
     rest = text[scheme.end() :]
     # SQLAlchemy allows a bare / or % in a password. A colon and digits are a port instead.
     if login := re.match(r"([^:/?@\[]*):(?!\d*[/?,])([^@]*)@", rest):
         if re.search(r"\?\w+=", login[2]):
-            raise _unreadable()
+            raise _invalid_url()
         rest = f"{login[1]}:{quote(unquote(login[2]), safe='')}@{rest[login.end() :]}"
     authority, _, path = rest.partition("/")
     if (
@@ -77,7 +77,7 @@ def _for_libpq(text: str) -> str:
         or re.search(r"\?\w+=.*@", authority)
         or (":" in authority and "@" in path.partition("?")[0])
     ):
-        raise _unreadable()
+        raise _invalid_url()
     # SQLAlchemy writes a space in the query as a plus.
     if scheme[1] or "options=-c+" in rest:
         start, mark, query = rest.rpartition("?")
@@ -86,7 +86,7 @@ def _for_libpq(text: str) -> str:
 
 
 def _listed_hosts(text: str) -> dict[str, str]:
-    """SQLAlchemy's `?host=a:1&host=b:2`, of which libpq would take "b:2" for a host's name."""
+    """Parse SQLAlchemy's `?host=a:1&host=b:2`, where libpq would take "b:2" as a host name."""
     pairs = re.findall(r"[?&]host=([\w.-]+)(?::|%3A)(\d+)(?=&|$)", text)
     if not pairs:
         return {}
@@ -120,11 +120,11 @@ def _checked(url: sa.URL) -> sa.URL:
     if not all(map(_HOST.fullmatch, hosts)) or any(
         _PASSWORD.search(value) or re.search(r"://.*@", value) for value in public
     ):
-        raise _unreadable()
+        raise _invalid_url()
     return url
 
 
-def _unreadable() -> InputError:
+def _invalid_url() -> InputError:
     return InputError(
         "database: expected a SQLite file, or a PostgreSQL URL or key=value string such as"
         " postgresql://user:password@host/database. In a URL's user or password, write @ as %40,"

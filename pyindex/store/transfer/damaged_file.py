@@ -1,7 +1,7 @@
-"""Restoring over a SQLite file that is too damaged for its rows to be deleted.
+"""These functions restore over a SQLite file that is too damaged for its rows to be deleted.
 
 SQLite's backup API replaces every page in one transaction, and reads none of the old tables. The
-file stays the same file, so those who have it open follow.
+file keeps its inode, so processes that have it open see the restored index.
 """
 
 import secrets
@@ -10,44 +10,49 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from pyindex.errors import StorageError
-from pyindex.store import copying, engines, forks, partial
+from pyindex.store.backends import engines, forks
 from pyindex.store.database import Database, reconnect
 from pyindex.store.location import Location
+from pyindex.store.transfer import copying, scratch_files
 
+# New files use this page size. Larger pages suit blobs, but make small writes cost more.
 PAGE_SIZE = 8192
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+_CORRUPTION_CODES = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _HEADER_SIZE = 100
 _SCHEMA_COOKIE = slice(40, 44)
 
 
 def needs_new_pages(target: Database) -> bool:
-    """Whether the file is damaged, and has no application's tables that would be lost with it."""
-    theirs = (
+    """Return whether the file is damaged and holds no other application's tables."""
+    foreign_tables = (
         "SELECT 1 FROM sqlite_master WHERE type = 'table'"
         " AND name NOT GLOB 'pyindex_*' AND name NOT GLOB 'sqlite_*'"
     )
     with target.guarded(), closing(_connect(target)) as connection:
         try:
-            if connection.execute(theirs).fetchall():
+            if connection.execute(foreign_tables).fetchall():
                 return False
             return connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]
         except sqlite3.DatabaseError as error:
-            if not error.sqlite_errorname.startswith(_DAMAGE):
+            if not error.sqlite_errorname.startswith(_CORRUPTION_CODES):
                 raise
             return True
 
 
 def replace_pages(source: Database, target: Database, renumber: bool) -> None:
-    """The caller has claimed the target's scratch files."""
+    """Overwrite the target's pages with a copy of the source.
+
+    The caller must have claimed the target's scratch files.
+    """
     assert target.location.path
     next_model_id = 1
     with suppress(StorageError), target.connect(write=False) as connection:
         next_model_id = copying.first_unused_model_id(connection)
     page_size = _page_size(target)
-    path = partial.replacement(target.location.companion(partial.SUFFIX))
-    with partial.file_errors(target.name):
+    path = scratch_files.replacement(target.location.companion(scratch_files.SUFFIX))
+    with scratch_files.file_errors(target.name):
         try:
-            partial.delete(path)
+            scratch_files.delete(path)
             path.touch(mode=0o600)
             with closing(Database(Location.file(path, target.name))) as pages:
                 pages.pragma(f"page_size = {page_size or _page_size_of_wal(target.location.path)}")
@@ -63,19 +68,19 @@ def replace_pages(source: Database, target: Database, renumber: bool) -> None:
                 old.execute("PRAGMA writable_schema = ON")  # Else a truncated file is refused.
                 new.backup(old, progress=lambda status, *_: _stop_if_busy(status, target.name))
         finally:
-            partial.delete(path)
+            scratch_files.delete(path)
     target.empty_wal(patience=1)
 
 
 def _connect(target: Database) -> sqlite3.Connection:
-    """A connection without our usual pragmas, some of which read the schema."""
+    """Connect without the usual pragmas, because some of them read the schema."""
     assert target.location.path
     uri = f"{target.location.path.as_uri()}?mode=rw"
     return forks.Connection(uri, timeout=engines.WAIT_SECONDS, uri=True, check_same_thread=False)
 
 
 def _page_size(target: Database) -> int | None:
-    """None if SQLite does not know the file for a database."""
+    """Return the page size, or None if SQLite does not recognise the file as a database."""
     with target.guarded(), closing(_connect(target)) as connection:
         try:
             connection.execute("PRAGMA schema_version")
@@ -92,7 +97,7 @@ def _page_size_of_wal(path: Path) -> int:
 
 
 def _copy_header(source: Path, target: Path) -> None:
-    """Mend the header just enough for SQLite to take the file's locks."""
+    """Repair the header just enough for SQLite to take the file's locks."""
     with source.open("rb") as file:
         header = bytearray(file.read(_HEADER_SIZE))
     header[_SCHEMA_COOKIE] = secrets.randbits(30).to_bytes(4)  # Readers then reload the schema.

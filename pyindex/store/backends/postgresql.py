@@ -1,4 +1,4 @@
-"""PostgreSQL: which schema an index is in, and how a transaction begins there.
+"""These functions find an index's PostgreSQL schema, and begin transactions in it.
 
 Every setting lasts for one transaction and no statement is prepared, because a pooler such as
 PgBouncer may run each transaction in another session.
@@ -15,7 +15,9 @@ from pyindex.errors import ConflictError, StorageError
 from pyindex.store.codec import row_digest
 from pyindex.store.schema import VERSION_TABLE
 
-SILENCE_SECONDS = 20.0  # Shorter than a writer's wait, so that the next one gets its turn.
+# The server disconnects a writer that is silent for this long. It is shorter than
+# `engines.WAIT_SECONDS`, so that the next writer gets the lock before it gives up.
+SILENCE_SECONDS = 20.0
 _WRITERS_LOCK = 0x7079696E646578  # "pyindex"
 _FIND_SCHEMA = f"""
     SELECT current_database(), quote_ident(current_schema()),
@@ -70,7 +72,7 @@ def find_schema(url: sa.URL, name: str, new: bool) -> Schema:
 
 
 def begin(connection: sa.Connection, schema: Schema, write: bool, wait_seconds: float) -> None:
-    """The tables and the writers' lock are both those of `schema` alone."""
+    """Begin a transaction whose tables and write lock are those of `schema` alone."""
     statements = [
         "BEGIN ISOLATION LEVEL " + ("READ COMMITTED" if write else "REPEATABLE READ READ ONLY"),
         f"SET LOCAL search_path = {schema.identifier}",
@@ -93,7 +95,7 @@ def begin(connection: sa.Connection, schema: Schema, write: bool, wait_seconds: 
 
 @contextmanager
 def heartbeat(connection: sa.Connection) -> Iterator[None]:
-    """Keep the server from taking a writer that is computing for one that has gone silent."""
+    """Ping the server while a writer computes, so that it is not disconnected as idle."""
     driver: Any = connection.connection.driver_connection
     ended = threading.Event()
 

@@ -1,4 +1,4 @@
-"""The scratch files beside a database, and the lock that says they are in use."""
+"""Builds and copies work in scratch files beside the database, under a lock."""
 
 import fcntl
 import os
@@ -14,7 +14,10 @@ SUFFIX = ".partial"
 
 @contextmanager
 def claimed(path: Path, name: str) -> Iterator[None]:
-    """The lock is on another file, or on BSDs it would clash with SQLite's."""
+    """Hold the lock on a scratch file, or raise `BusyError` if another process holds it.
+
+    The lock is taken on a separate file, because on BSDs it would clash with SQLite's own locks.
+    """
     lock = Path(f"{path}-lock")
     with ExitStack() as stack:
         with file_errors(name):
@@ -31,7 +34,7 @@ def claimed(path: Path, name: str) -> Iterator[None]:
 
 
 def replacement(path: Path) -> Path:
-    """Where the holder of `path` prepares the pages that will replace a damaged file's."""
+    """Return the file in which pages are prepared to replace those of a damaged database."""
     return Path(f"{path}-pages")
 
 

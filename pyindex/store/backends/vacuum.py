@@ -1,4 +1,4 @@
-"""VACUUM that keeps its working copy out of the system's temporary folder.
+"""This module runs VACUUM with its working copy kept out of the system's temporary folder.
 
 A small file's copy is made in memory, and a large one's beside the file. SQLite takes the folder
 from a setting of the whole process, which is not safe to change while other threads run. So a large
@@ -12,8 +12,9 @@ from contextlib import closing
 from pathlib import Path
 
 from pyindex.errors import StorageError
-from pyindex.store import engines
+from pyindex.store.backends import engines
 
+# This limit, in bytes, bounds the memory spent to avoid starting a subprocess.
 _LARGEST_IN_MEMORY = 32 << 20
 # Not `sys.executable`, which is the host program where Python is embedded.
 _PYTHON = Path(sys.base_exec_prefix, "bin", "python{}.{}".format(*sys.version_info))

@@ -1,4 +1,4 @@
-"""Replacing one database's rows with another's, in one transaction."""
+"""These functions replace one database's rows with another's, in one transaction."""
 
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Sequence
@@ -13,21 +13,23 @@ from pyindex.store import migrate, schema, transaction
 from pyindex.store.database import Database
 from pyindex.store.transaction import Operation, State, Transaction, insert_rows
 
+# Larger batches need fewer round trips and more memory. `BYTES_AT_ONCE` also bounds them.
 _ROWS_AT_ONCE = 500
 
 
 def copy_rows(
     source: Database, target: Database, overwrite: bool, renumber: bool, next_model_id: int = 0
 ) -> State:
-    """Model numbers that the target has used, or that are below `next_model_id`, stay used.
+    """Replace the target's rows with a snapshot of the source's, and return the new state.
 
-    A restored model keeps its number. With `renumber`, it takes the first unused one.
+    Later models never reuse an id that the target has used, or one below `next_model_id`. The
+    copied model keeps its id, unless `renumber` gives it the first unused one.
     """
     # The writer comes first, so that no write is lost if two URLs name one index.
     with target.connect(write=True) as writer:
         if replaces := migrate.stored_revision(writer, target.name) is not None:
             if not overwrite:
-                raise taken(target.name)
+                raise already_exists(target.name)
             next_model_id = first_unused_model_id(writer)
         clear(writer, target.name)
         lowest_model_id = next_model_id if renumber else 0
@@ -36,7 +38,7 @@ def copy_rows(
                 insert_rows(writer, table, rows)
         txn = Transaction(writer, target.name)
         if next_model_id:
-            state, shift = txn.state, _shift(txn.state, lowest_model_id)
+            state, shift = txn.state, _model_id_shift(txn.state, lowest_model_id)
             state.next_model_id = max(state.next_model_id + shift, next_model_id)
             state.model_id, state.lease_model_id = state.model_id and state.model_id + shift, None
             txn.log(Operation.EVERYTHING)
@@ -58,14 +60,17 @@ def copy_and_migrate(source: Database, scratch: Database) -> None:
 
 
 def first_unused_model_id(connection: sa.Connection) -> int:
-    """It reads single columns, since the index may be damaged or of an older format."""
+    """Return the next model id, even from a damaged index or one of an older format."""
     counter = connection.scalar(sa.select(schema.state.c.next_model_id))
     last = connection.scalar(sa.select(sa.func.max(schema.models.c.id)))
     return max(counter if isinstance(counter, int) else 1, (last or 0) + 1)
 
 
 def clear(connection: sa.Connection, name: str) -> None:
-    """Leave today's tables, empty. The rows go first, so that damage cannot stop a migration."""
+    """Leave empty tables of the current schema.
+
+    The rows are deleted first, so that damaged ones cannot stop the migration.
+    """
     if migrate.stored_revision(connection, name):
         for table in reversed(schema.tables.sorted_tables):
             if connection.dialect.has_table(connection, table.name):
@@ -73,34 +78,37 @@ def clear(connection: sa.Connection, name: str) -> None:
     migrate.upgrade(connection, name)
 
 
-def taken(name: str) -> ConflictError:
+def already_exists(name: str) -> ConflictError:
     return ConflictError(f"{name}: it already exists. Pass --overwrite to replace it.")
 
 
 def _snapshot(
     source: Database, lowest_model_id: int
 ) -> Generator[tuple[sa.Table, Sequence[Any]], None, None]:
-    """As a generator, it keeps the target's errors from being reported as the source's."""
+    """Yield the source's rows in batches, table by table.
+
+    This is a generator so that the target's errors are not reported as the source's.
+    """
     with source.connect(write=False) as reader:
-        shift = _shift(Transaction(reader, source.name).unchecked_state, lowest_model_id)
+        shift = _model_id_shift(Transaction(reader, source.name).unchecked_state, lowest_model_id)
         for table in schema.tables.sorted_tables:
             for rows in _batches(reader, table, shift):
                 yield table, rows
 
 
-def _shift(state: State, lowest_model_id: int) -> int:
+def _model_id_shift(state: State, lowest_model_id: int) -> int:
     return max(0, lowest_model_id - (state.model_id or 1))
 
 
 def _batches(reader: sa.Connection, table: sa.Table, shift: int) -> Iterator[Sequence[Any]]:
-    """A table's rows, with `shift` added to model numbers. Their sizes are read first."""
+    """Yield a table's rows in batches of bounded size, with `shift` added to model ids."""
     size: sa.ColumnElement[int] = sa.literal(0)
     columns: list[sa.ColumnElement[Any]] = []
     for column in table.c:
         if isinstance(column.type, sa.LargeBinary | sa.Text):
             size += sa.func.coalesce(sa.func.length(column), 0)
-        numbers_a_model = column is schema.models.c.id or column.name == "model_id"
-        shifts = shift and numbers_a_model and table is not schema.state
+        is_model_id = column is schema.models.c.id or column.name == "model_id"
+        shifts = shift and is_model_id and table is not schema.state
         columns.append(column + shift if shifts else column)
     keys = list(table.primary_key)
     after: sa.ColumnElement[bool] = sa.true()

@@ -1,35 +1,46 @@
-"""Reading a SQLite file that we may not write, although someone else may.
+"""This module reads a SQLite file that this process may not write, although another may.
 
 Without a WAL beside it, such a file opens only as `immutable`, which takes no locks. So the file is
-looked at again after each read, and no row is handed on if it has changed.
+checked after each read, and no row is returned if it has changed.
 """
 
 import os
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pyindex.errors import BusyError
-from pyindex.store import forks
+from pyindex.store.backends import forks
 
+T = TypeVar("T")
+# This limit keeps a read from retrying for ever while the file's owner keeps writing.
 ATTEMPTS = 5
 
 
 class FileChangedError(BusyError):
-    """The read was abandoned, and can be made again at once."""
+    """The file changed during a read. The read can be repeated at once."""
 
     @classmethod
     def of(cls, path: Path) -> "FileChangedError":
         return cls(f"{path}: another user wrote to it while it was being read. Try again.")
 
 
-def is_frozen(path: Path) -> bool:
+def retrying(read: Callable[[], T]) -> T:
+    """Call `read`, and call it again if the file changed under it, up to `ATTEMPTS` times."""
+    for _ in range(ATTEMPTS - 1):
+        with suppress(FileChangedError):
+            return read()
+    return read()
+
+
+def is_read_only(path: Path) -> bool:
     return not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
 
 
 def version(path: Path) -> tuple[int, ...]:
-    """A value that changes whenever the file does."""
+    """Return a value that changes whenever the file does."""
     try:
         status = path.stat()
     except OSError:

@@ -1,0 +1,1 @@
+"""Connections to SQLite and PostgreSQL, and everything that differs between the two."""
