@@ -1,28 +1,32 @@
-"""Every error that we raise. A message names the input, the cause and the way out."""
+"""These are the errors that pyindex raises. A message names the input, the cause and the remedy."""
 
 
 class PyIndexError(Exception):
-    """The base of every error raised for bad input or state."""
+    """The base class of every error that pyindex raises for bad input or state."""
 
 
 class InputError(PyIndexError, ValueError):
-    """A file, array or argument cannot be used."""
+    """A file, array or argument cannot be used. This is also a `ValueError`."""
 
 
 class NotFoundError(PyIndexError, LookupError):
-    """The index has no such sample or identity."""
+    """The index has no such sample or identity. This is also a `LookupError`."""
 
 
 class ConflictError(PyIndexError):
-    """The change would overwrite or clash with something that exists."""
+    """The change clashes with something that exists, such as a key, a name or an index."""
 
 
 class StorageError(PyIndexError):
-    """The database cannot be opened, read or written."""
+    """The database cannot be opened, read or written, or its contents are damaged."""
 
 
 class BusyError(StorageError):
-    """Another writer held the database for longer than we wait."""
+    """Another process is using the database, and the call can be repeated later.
+
+    It is raised when a writer has waited 30 seconds for the write lock, when another process is
+    building the same index, or when a read-only file changes during a read.
+    """
 
 
 class MissingExtraError(PyIndexError, ImportError):
@@ -30,6 +34,20 @@ class MissingExtraError(PyIndexError, ImportError):
 
     @classmethod
     def of(cls, feature: str, extra: str) -> "MissingExtraError":
+        """Make the error for a feature whose dependency is missing.
+
+        Parameters
+        ----------
+        feature : str
+            What the user asked for, such as "HEIC".
+        extra : str
+            The package extra that provides it, such as "heic".
+
+        Returns
+        -------
+        MissingExtraError
+            An error whose message gives the command that installs the extra.
+        """
         return cls(f'{feature} needs an extra. In a clone of pyindex: pip install ".[{extra}]"')
 
 

@@ -1,16 +1,16 @@
-"""Users' text, such as a file's name, made safe to show on a terminal or in a log."""
+"""These functions make users' text, such as a file name, safe to show on a terminal or in a log."""
 
 import logging
 import unicodedata
 
 
 def printable(text: str) -> str:
-    """The text on one line, with nothing in it that a terminal would obey."""
+    """Return the text on one line, with control characters and surrogates escaped."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
 def escape_record(record: logging.LogRecord) -> bool:
-    """A logging filter that passes every record, with its message made printable."""
+    """Make a log record's message printable. As a logging filter, it passes every record."""
     message = record.getMessage()
     if (escaped := printable(message)) != message:
         record.msg, record.args = escaped, ()

@@ -16,6 +16,7 @@ from pyindex.terminal import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, which defaults to `sys.argv`, and return its exit status."""
     logging.basicConfig(format="pyindex: %(message)s")
     atexit.register(gc.freeze)  # A last collection would take a fifth of a query's time.
     try:

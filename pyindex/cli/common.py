@@ -31,6 +31,8 @@ def cli() -> None:
 
 
 def command(example: str, name: str | None = None) -> Decorator:
+    """Register a subcommand that takes `--json` and shows `example` in its help."""
+
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
         return cli.command(name, epilog=f"\b\nExample:\n  pyindex {example}")(as_json(function))
@@ -39,6 +41,8 @@ def command(example: str, name: str | None = None) -> Decorator:
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Combine several Click decorators into one."""
+
     def apply(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -47,7 +51,7 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def _place(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
+def _resolve_database(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
     if value == "-" and DATABASE_VARIABLE not in os.environ:
         raise click.UsageError(f"Name a database, or set {DATABASE_VARIABLE}.")
     return os.environ[DATABASE_VARIABLE] if value == "-" else value
@@ -64,9 +68,9 @@ def pairs(_context: click.Context, _parameter: click.Parameter, values: Sequence
     return {name: texts if texts[1:] else texts[0] for name, texts in found.items()} or None
 
 
-database = click.argument("database", callback=_place)
-only_database = click.argument("database", callback=_place, default="-")
-destination = click.argument("destination", callback=_place)
+database = click.argument("database", callback=_resolve_database)
+only_database = click.argument("database", callback=_resolve_database, default="-")
+destination = click.argument("destination", callback=_resolve_database)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an index that is there.")
 html = click.option("--html", type=Path, metavar="FILE", help="Also write a page with pictures.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before removing many samples.")
@@ -85,6 +89,7 @@ reading = together(pattern, face, skip_bad)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user set, which are those that are not None."""
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -96,14 +101,14 @@ def confirm(question: str, agreed: bool) -> None:
 
 
 def write_private(path: Path, data: bytes) -> None:
-    """What shows people's pictures is readable by its owner alone."""
+    """Write a file that may show people. A new file is readable by its owner alone."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress | None]:
-    """On stderr, and only where a person is watching."""
+    """Yield a callback that draws progress on stderr, or None if that is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return

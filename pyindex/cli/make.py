@@ -78,8 +78,8 @@ def refit(
     """Fit a new model, while others read and write."""
     with pyindex.open(database) as index:
         with _cluster(scheduler) as executor, common.progress_bar() as progress:
-            freed: dict[str, Any] = dict.fromkeys(auto)
-            index.refit(progress=progress, executor=executor, **freed | common.given(options))
+            automatic: dict[str, Any] = dict.fromkeys(auto)
+            index.refit(progress=progress, executor=executor, **automatic | common.given(options))
         _show_info(index, as_json)
 
 

@@ -1,4 +1,4 @@
-"""The DINOv2 family, through Transformers."""
+"""This module runs the DINOv2 family of networks through Transformers."""
 
 import os
 import sys
@@ -11,6 +11,7 @@ from pyindex.arrays import Floats
 from pyindex.errors import MissingExtraError, NetworkError
 from pyindex.networks.tensors import imagenet_tensor
 
+# A larger input gives more patch tokens and takes longer; see benchmarks/networks.py.
 _SIDE = 224
 
 _forked_from_torch = False
@@ -20,12 +21,15 @@ os.register_at_fork(
 
 
 def files(name: str) -> list[Path]:
-    """The configuration and weights in a folder. A model on the Hub has none to watch."""
+    """Return a local model's configuration and weight files. A model on the Hub has none."""
     return [*Path(name).glob("*.json"), *Path(name).glob("*.safetensors")]
 
 
 def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
-    """Only safetensors weights are read, and no code that comes with a model is run."""
+    """Return a function from an image to its class token and its patch tokens.
+
+    Only safetensors weights are read, and no code that comes with a model is run.
+    """
     try:
         import torch
         import transformers

@@ -1,4 +1,4 @@
-"""A network in memory: what it gives for a picture, and its fingerprint."""
+"""`Model` wraps a loaded network, validates its outputs and computes its fingerprint."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,12 +13,14 @@ from pyindex.errors import InputError
 from pyindex.kernels import native
 from pyindex.readers.numeric import prepare_vector
 
+# Tokens are projected to this width. A wider one keeps more of them, but the stored covariance
+# grows with its square; see benchmarks/networks.py.
 TOKEN_SIZE = 64
 
 
 @dataclass(eq=False)
 class Model:
-    """Models compare and hash by identity, so `run` need do neither."""
+    """A loaded network. Models compare and hash by identity, so `run` need not be hashable."""
 
     name: str
     run: Callable[[Image.Image], Any]
@@ -35,13 +37,13 @@ class Model:
             raise InputError(f"the output of {self.name}: {error}") from None
 
     def fingerprint(self) -> tuple[float, ...]:
-        """Its answer to a test picture, in a few numbers. It is asked once."""
+        """Return a few numbers that summarise the output for a fixed test image."""
         if not self._fingerprint:
             ramp = np.linspace(0, 12, 150)
             waves = [np.sin(ramp[:, None] * k + ramp**2 / 9) for k in (0.5, 1, 2)]
             picture = Image.fromarray((127 + 120 * np.dstack(waves)).astype(np.uint8))
             vector = self.outputs(picture)["vector"].astype(np.float64)
-            self._fingerprint = tuple((vector @ _mixing(len(vector), 16)).tolist())
+            self._fingerprint = tuple((vector @ _random_projection(len(vector), 16)).tolist())
         return self._fingerprint
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -50,8 +52,8 @@ class Model:
 
 
 @cache
-def _mixing(inputs: int, outputs: int) -> Floats:
-    """Fixed orthonormal columns. NumPy promises that this generator's stream never changes."""
+def _random_projection(inputs: int, outputs: int) -> Floats:
+    """Return fixed orthonormal columns. NumPy guarantees that this generator never changes."""
     return np.linalg.qr(np.random.RandomState(0).normal(size=(inputs, min(inputs, outputs))))[0]
 
 
@@ -60,6 +62,6 @@ def _token_log(values: Any) -> Floats:
     tokens = finite_array(values, "the tokens").astype(np.float64)
     if tokens.ndim != 2 or not tokens.size:
         raise InputError(f"expected tokens of shape (patches, width), not {tokens.shape}.")
-    tokens = tokens @ _mixing(tokens.shape[1], TOKEN_SIZE)
+    tokens = tokens @ _random_projection(tokens.shape[1], TOKEN_SIZE)
     ridge = 0.01 * (float(np.square(tokens).mean()) or 1)
     return native.window_logs(tokens, len(tokens), 1, ridge, 1)[0, :]

@@ -1,4 +1,4 @@
-"""A vision network in an ONNX file."""
+"""This module runs a vision network from an ONNX file."""
 
 import ctypes
 import os
@@ -32,7 +32,11 @@ def files(path: Path) -> list[Path]:
 
 
 def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
-    """It takes one float picture, NCHW or NHWC, and gives an embedding, tokens or a map."""
+    """Return a function from an image to its embedding and its tokens, if it has any.
+
+    The network must take one float image, NCHW or NHWC, and give an embedding, tokens or a feature
+    map.
+    """
     try:
         import onnxruntime
     except ImportError:

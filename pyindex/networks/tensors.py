@@ -1,4 +1,4 @@
-"""Pictures as vision networks take them."""
+"""This module converts images to the tensors that vision networks take."""
 
 import numpy as np
 from PIL import Image

@@ -18,7 +18,8 @@ from pyindex.arrays import Bytes, finite_array
 from pyindex.errors import InputError, MissingExtraError
 from pyindex.readers.samples import uncropped
 
-MAX_PIXELS = 170_000_000  # Pillow refuses a little more than this itself.
+# These limits protect memory from decompression bombs. Pillow's own is slightly higher.
+MAX_PIXELS = 170_000_000
 MAX_JPEG_PIXELS = 260_000_000  # Phones reach 200 million, and a JPEG can be decoded at an eighth.
 
 # Pillow would run Ghostscript on EPS, so it is told which decoders it may use.
@@ -32,25 +33,31 @@ _HEIF = re.compile(b"....ftyp(he|mif1|msf1)", re.DOTALL)
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 
-def upright_pixels(item: Any, enough: int) -> Bytes:
-    """Grey or RGB pixels, shrunk by a whole factor while a side of `enough` remains."""
+def upright_pixels(item: Any, min_side: int) -> Bytes:
+    """Return grey or RGB pixels, shrunk by a whole factor to no less than `min_side`.
+
+    `min_side` applies to the longer side. A smaller image keeps its size.
+    """
     source, box = uncropped(item)
     if isinstance(source, np.ndarray) and source.dtype == np.uint8 and source.shape[2:] == (3,):
-        return _reduced_in_strips(source, box, enough)
-    image = upright_image(item, enough)
-    if (factor := max(image.size) // enough) > 1:
+        return _reduced_in_strips(source, box, min_side)
+    image = upright_image(item, min_side)
+    if (factor := max(image.size) // min_side) > 1:
         image = image.reduce(factor)
     return np.asarray(image)
 
 
-def upright_image(item: Any, enough: int | None = None) -> Image.Image:
-    """Oriented, cropped, and in mode L or RGB. A JPEG may be decoded at a side of just `enough`."""
+def upright_image(item: Any, min_side: int | None = None) -> Image.Image:
+    """Return the image oriented, cropped, and in mode L or RGB.
+
+    With `min_side`, a large JPEG is decoded at a reduced scale whose sides are at least that long.
+    """
     source, box = uncropped(item)
     if isinstance(source, str | os.PathLike):
         with io.BufferedReader(io.FileIO(source)) as file:
-            return _decode(_open(file), box, enough)
+            return _decode(_open(file), box, min_side)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _decode(_open(io.BytesIO(source)), box, enough)
+        return _decode(_open(io.BytesIO(source)), box, min_side)
     return _decode(source if isinstance(source, Image.Image) else _from_array(source), box, None)
 
 
@@ -69,14 +76,14 @@ class _NotAnImageError(InputError):
     pass
 
 
-def _reduced_in_strips(pixels: Bytes, box: Sequence[float] | None, enough: int) -> Bytes:
-    """What Pillow's `crop` and `reduce` give, without their two copies of a whole video frame."""
+def _reduced_in_strips(pixels: Bytes, box: Sequence[float] | None, min_side: int) -> Bytes:
+    """Crop and reduce as Pillow does, without its two copies of a whole video frame."""
     height, width = pixels.shape[:2]
     _check_size((width, height), MAX_PIXELS)
     if box is not None:
-        left, top, right, bottom = _inside(box, (width, height))
+        left, top, right, bottom = _clipped_box(box, (width, height))
         pixels = pixels[top:bottom, left:right]
-    if (factor := max(pixels.shape[:2]) // enough) <= 1:
+    if (factor := max(pixels.shape[:2]) // min_side) <= 1:
         return np.ascontiguousarray(pixels)
     strips = np.split(pixels, range(32 * factor, len(pixels), 32 * factor))
     return np.vstack([np.asarray(Image.fromarray(strip).reduce(factor)) for strip in strips])
@@ -110,11 +117,11 @@ def _register_heif() -> None:
     pillow_heif.register_heif_opener()
 
 
-def _decode(image: Image.Image, box: Sequence[float] | None, enough: int | None) -> Image.Image:
+def _decode(image: Image.Image, box: Sequence[float] | None, min_side: int | None) -> Image.Image:
     _check_size(image.size, MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS)
     try:
-        if enough and box is None and min(image.size) >= 2 * enough:
-            image.draft(None, (enough, enough))
+        if min_side and box is None and min(image.size) >= 2 * min_side:
+            image.draft(None, (min_side, min_side))
         image.load()
         if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             image = ImageOps.exif_transpose(image)
@@ -125,13 +132,13 @@ def _decode(image: Image.Image, box: Sequence[float] | None, enough: int | None)
         raise _damaged(error) from None
     if box is None:
         return image
-    left, top, right, bottom = corners = _inside(box, image.size)
+    left, top, right, bottom = corners = _clipped_box(box, image.size)
     _check_size((right - left, bottom - top), MAX_PIXELS)
     return image.crop(corners)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Mode L or RGB. Pillow's own conversion clips deep images and shows what alpha hides."""
+    """Convert to mode L or RGB. Pillow's conversion clips deep images and ignores alpha."""
     if image.mode == "F" or image.mode.startswith("I"):
         return _from_array(np.asarray(image))
     if image.has_transparency_data:
@@ -150,13 +157,13 @@ def _from_array(values: Any) -> Image.Image:
         raise InputError(f"expected shape (H, W), (H, W, 3) or (H, W, 4), not {pixels.shape}.")
     _check_size(pixels.shape[:2], MAX_PIXELS)
     if pixels.dtype != np.uint8:
-        scaled = np.multiply(pixels, 255 / _white(pixels), dtype=np.float32)
+        scaled = np.multiply(pixels, 255 / _white_level(pixels), dtype=np.float32)
         pixels = np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
     return Image.fromarray(pixels)
 
 
-def _white(pixels: NDArray[Any]) -> int:
-    """The smallest usual range that holds the pixels: scanners put 12 bits into 16, for one."""
+def _white_level(pixels: NDArray[Any]) -> int:
+    """Return the smallest usual white level that holds the pixels, such as 4095 for 12 bits."""
     # Resampling leaves floats a little outside their range.
     slack = 1.25 if pixels.dtype.kind == "f" else 1
     darkest, brightest = float(pixels.min()), float(pixels.max())
@@ -170,7 +177,7 @@ def _white(pixels: NDArray[Any]) -> int:
     )
 
 
-def _inside(box: Sequence[float], size: tuple[int, int]) -> tuple[int, int, int, int]:
+def _clipped_box(box: Sequence[float], size: tuple[int, int]) -> tuple[int, int, int, int]:
     corners = finite_array(box, "the crop box")
     if corners.shape != (4,):
         raise InputError(f"the crop box {box} is not (left, top, right, bottom).")

@@ -1,4 +1,4 @@
-"""A folder, a list of images or a video file as one sample: a bounded number of its frames."""
+"""The image-set reader takes a folder, a list of images or a video as one sample."""
 
 import os
 import re
@@ -18,11 +18,12 @@ from pyindex.readers.images import noise_picture, prepare_image
 from pyindex.readers.reader import ErrorContext, Reader
 from pyindex.readers.samples import Cropped, uncropped
 
+# More frames cover more views of the subject, but take more space and time per sample.
 FRAMES_KEPT = 48
 
 
 def prepare_set(item: Any) -> ArrayDict:
-    """The frames' planes stacked: luma (F, H, W), and chroma (2F, h, w) or none."""
+    """Return the kept frames' planes: luma (F, H, W), and chroma (2F, h, w) unless all grey."""
     source, box = uncropped(item)
     numbers = count()
 
@@ -40,6 +41,7 @@ def prepare_set(item: Any) -> ArrayDict:
 
 
 def pictures_of(frames: ArrayDict) -> list[ArrayDict]:
+    """Split a prepared image set into one prepared image for each frame."""
     luma, chroma = frames["luma"], frames["chroma"]
     return [
         {"luma": luma[i : i + 1], "chroma": chroma[2 * i : 2 * i + 2]} for i in range(len(luma))

@@ -1,4 +1,4 @@
-"""Ready numbers: vectors and SPD matrices, as arrays or .npy files."""
+"""These readers take vectors and SPD matrices, as arrays or .npy files."""
 
 import os
 from collections.abc import Sequence
@@ -15,12 +15,13 @@ from pyindex.errors import InputError
 from pyindex.readers.reader import Layout, Reader, has_suffix
 from pyindex.readers.samples import Cropped
 
+# These limits protect the memory and time of fitting, which grow with an item's size.
 MAX_VECTOR_LENGTH = 65_536
 MAX_MATRIX_SIZE = 512
 
 
 def load_array(item: Any) -> NDArray[Any]:
-    """A file is mapped, not read, so that its shape can be refused first."""
+    """Return the item as a real array. A file is mapped, so its shape can be checked unread."""
     if isinstance(item, Cropped):
         raise InputError("only images and sequences can be cropped.")
     if isinstance(item, str | os.PathLike):
@@ -61,14 +62,14 @@ def prepare_matrix(item: Any) -> ArrayDict:
         raise InputError(
             f"expected a square matrix of up to {MAX_MATRIX_SIZE} rows, not {array.shape}."
         )
-    return {"matrix": _covariances(array)}
+    return {"matrix": _validated_spd(array)}
 
 
 def prepare_matrices(stack: NDArray[Any]) -> Sequence[ArrayDict]:
-    return ArrayRows({"matrix": _covariances(stack)})
+    return ArrayRows({"matrix": _validated_spd(stack)})
 
 
-def _covariances(matrices: NDArray[Any]) -> Floats:
+def _validated_spd(matrices: NDArray[Any]) -> Floats:
     spd.raw_logm(matrices, name="")
     return np.array(matrices, "<f4" if matrices.dtype == np.float32 else "<f8", order="C")
 

@@ -1,4 +1,4 @@
-"""A labelled sample, and the rules for the text that comes with one."""
+"""This module defines the sample types, and validates their names, keys and metadata."""
 
 import json
 import numbers
@@ -19,7 +19,24 @@ MAX_METADATA_DEPTH = 100  # Python's JSON, copies and pickles all recurse.
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One labelled item. Samples of one sitting, recording or burst should share a `group`."""
+    """One item, labelled with its identity.
+
+    The fields are validated when the sample is added to an index.
+
+    Parameters
+    ----------
+    item : path, array or other item
+        The data, in any form that the index's kind accepts. It may be `Cropped`.
+    identity : str
+        The name of the subject that the item shows.
+    key : str, optional
+        A name for this sample that is unique in the index. By default the index chooses one.
+    metadata : mapping, optional
+        Any JSON object. Queries can filter on it with `where`.
+    group : str, optional
+        The sitting, recording or burst that the sample is from. Validation holds out a group whole,
+        because its samples resemble each other more than later ones will.
+    """
 
     item: Any
     identity: str
@@ -30,7 +47,24 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Samples(Sequence[Sample]):
-    """Samples as columns, such as an array of vectors and an array of their labels."""
+    """Many samples given as columns, such as an array of vectors and an array of labels.
+
+    An integer index gives a `Sample`, and a slice gives `Samples`.
+
+    Parameters
+    ----------
+    items : sequence or array
+        The items, one per sample, such as an array of shape (n, d) for vectors.
+    identities : sequence or array
+        Each sample's identity, as text or an integer.
+    keys, groups : sequence or array, optional
+        Each sample's key and group, as in `Sample`.
+
+    Raises
+    ------
+    InputError
+        If a column is not a list or array with one entry for each item.
+    """
 
     items: Any
     identities: Any
@@ -44,7 +78,7 @@ class Samples(Sequence[Sample]):
             is_column = isinstance(column, Sized) and not isinstance(column, str)
             if not is_column or len(column) != len(self.items):
                 raise InputError(f"{name}: expected a list or array with an entry for each item.")
-            if hasattr(column, "__array__"):  # A data frame's are indexed by label, not position.
+            if hasattr(column, "__array__"):  # pandas indexes by label, and we need positions.
                 object.__setattr__(self, name, np.asarray(column))
 
     def __len__(self) -> int:
@@ -59,7 +93,7 @@ class Samples(Sequence[Sample]):
         return Sample(items, self.identities[position], keys, group=groups)
 
     def columns(self) -> Iterator[tuple[Any, ...]]:
-        """Each sample's identity, key and group."""
+        """Return an iterator of (identity, key, group), with None for an absent column."""
         return zip(*map(self._listed, (self.identities, self.keys, self.groups)), strict=True)
 
     def _listed(self, column: Any) -> Any:
@@ -70,10 +104,17 @@ class Samples(Sequence[Sample]):
 
 @dataclass(frozen=True, slots=True)
 class Cropped:
-    """A part of an item, accepted wherever an item is.
+    """A part of an item, which is accepted wherever an item is.
 
-    For images `box` is (left, top, right, bottom), in pixels of the upright picture. For
-    sequences it is (start, stop), in frames.
+    A box that selects nothing raises `InputError` when the item is read.
+
+    Parameters
+    ----------
+    item : path, array or other item
+        The whole image, image set or sequence.
+    box : sequence of float
+        For images, (left, top, right, bottom) in pixels, after EXIF rotation. For sequences,
+        (start, stop) in frames, where `stop` is excluded.
     """
 
     item: Any
@@ -82,15 +123,28 @@ class Cropped:
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
-    """An input as an index stores it. `Index.export` gives these, and they serve as items."""
+    """An input in the form that an index stores.
+
+    `Index.export` and `Index.prepare` return these. An index of the same kind and network accepts
+    them as items, and any other refuses them.
+
+    Parameters
+    ----------
+    arrays : dict of str to ndarray
+        The prepared arrays, by name.
+    kind : str
+        The kind of the index that prepared them, such as "image".
+    fingerprint : tuple of float
+        The fingerprint of the network that made the arrays. It is empty if none did.
+    """
 
     arrays: ArrayDict
     kind: str
     fingerprint: tuple[float, ...]
-    """That of the network which made the arrays. It is empty if none did."""
 
 
 def uncropped(item: Any) -> tuple[Any, Sequence[float] | None]:
+    """Return the whole item and its crop box, which is None unless the item is `Cropped`."""
     return (item.item, item.box) if isinstance(item, Cropped) else (item, None)
 
 
@@ -101,19 +155,19 @@ def path_of(item: Any) -> str | None:
 
 
 def several(items: Iterable[Any], what: str) -> Iterable[Any]:
-    """The items, unless one was given in place of a list: a path could be iterated too."""
+    """Return `items`, or raise `InputError` if one item was given in place of a list."""
     if isinstance(items, str | bytes | os.PathLike) or not np.iterable(items):
         raise InputError(f"{what}: expected a list of items, not one {type(items).__name__}.")
     return items
 
 
 def normalised(text: str) -> str:
-    """NFC, so that one spelling is one name whichever system typed it."""
+    """Return the text in Unicode NFC, so that a name is the same whichever system typed it."""
     return unicodedata.normalize("NFC", text)
 
 
 def clean_text(value: object, what: str) -> str:
-    """A name or key as it is stored and compared."""
+    """Validate a name or key, and return it as it is stored. Errors call it `what`."""
     if not isinstance(value, str | numbers.Integral):
         raise InputError(f"{what} {value!r}: expected text, not {type(value).__name__}.")
     text = normalised(str(value))
@@ -127,13 +181,13 @@ def clean_text(value: object, what: str) -> str:
 
 
 def metadata_json(metadata: Mapping[str, Any] | None) -> str | None:
-    """Metadata as it is stored: JSON in ASCII, which every database accepts."""
+    """Validate metadata, and return it as ASCII JSON, which every database accepts."""
     if metadata is None:
         return None
     if not isinstance(metadata, Mapping) or not all(isinstance(name, str) for name in metadata):
         raise InputError("the metadata must be a mapping whose keys are text.")
     try:
-        text = json.dumps(dict(metadata), allow_nan=False, default=_plain)
+        text = json.dumps(dict(metadata), allow_nan=False, default=_to_json_type)
         may_be_deep = text.count("{") + text.count("[") > MAX_METADATA_DEPTH
         too_deep = may_be_deep and _depth(json.loads(text)) > MAX_METADATA_DEPTH
     except RecursionError:
@@ -156,7 +210,7 @@ def _depth(parsed: Any) -> int:
     return depth
 
 
-def _plain(value: Any) -> Any:
+def _to_json_type(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise TypeError(f"{type(value).__name__} is no JSON type")
     return value.tolist()

@@ -1,4 +1,4 @@
-"""Frames x channels, from an array, .npy, CSV, BVH or AMC."""
+"""The sequence reader takes frames x channels from an array or a .npy, CSV, BVH or AMC file."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,6 +16,7 @@ from pyindex.readers.reader import Layout, Reader, has_suffix
 from pyindex.readers.samples import path_of, uncropped
 from pyindex.readers.tables import read_numbers
 
+# These limits bound the memory that one sequence takes while it is parsed and described.
 MAX_FRAMES = 500_000
 MAX_NUMBERS = 50_000_000
 _MAX_TEXT_BYTES = 300_000_000
@@ -40,7 +41,7 @@ def prepare_sequence(item: Any) -> ArrayDict:
     if frames.ndim not in (2, 3):
         raise InputError(f"expected shape (frames, channels), not {frames.shape}.")
     if span is not None:
-        frames = frames[_within(span, len(frames))]
+        frames = frames[_frame_slice(span, len(frames))]
     _check_size(len(frames), frames.size // max(1, len(frames)))
     return {
         "frames": single_precision(frames).reshape(len(frames), -1),
@@ -72,7 +73,7 @@ def _check_size(frames: int, channels: int) -> None:
         )
 
 
-def _within(span: Sequence[float], count: int) -> slice:
+def _frame_slice(span: Sequence[float], count: int) -> slice:
     ends = finite_array(span, "the range")
     if ends.shape != (2,) or not 0 <= ends[0] < min(ends[1], count) or (ends % 1).any():
         raise InputError(f"the range {span} is not (start, stop) in whole frames, of {count}.")

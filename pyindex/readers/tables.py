@@ -1,4 +1,4 @@
-"""CSV files, as spreadsheets save them."""
+"""These functions read CSV files in the dialects that spreadsheets save."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from pyindex.errors import InputError
 
 DELIMITERS = ",;\t"
 # Columns that count the rows, and are no signal. pandas leaves its index unnamed.
-_CLOCK = re.compile(r"((time|timestamp|frame|index)( ?[(\[].*|_m?s)?)?", re.IGNORECASE)
+_TIME_COLUMN = re.compile(r"((time|timestamp|frame|index)( ?[(\[].*|_m?s)?)?", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def split_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, with their line numbers, less spaces and last empty cells."""
+    """Return (line number, cells) for each non-empty row, without trailing empty cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -38,7 +38,10 @@ def split_rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
 
 
 def read_numbers(path: Path, check_size: Callable[[int, int], None]) -> tuple[Floats, list[str]]:
-    """A table of numbers and its column names, if a header has them. Titles may stand above."""
+    """Return a table's numbers, and its column names if it has a header.
+
+    Title rows may precede the header. `check_size(rows, columns)` is called before parsing.
+    """
     text = read_text(path).rstrip(DELIMITERS + " \n")
     last_line = text.rpartition("\n")[2]
     # With semicolons or tabs between the cells, a comma is a decimal point.
@@ -62,7 +65,7 @@ def read_numbers(path: Path, check_size: Callable[[int, int], None]) -> tuple[Fl
             out[:] = [_number(cell, delimiter) for cell in cells]
         except ValueError as error:
             raise InputError(f"line {line}: {error}.") from None
-    signals = [i for i in range(width) if not names or not _CLOCK.fullmatch(names[i])]
+    signals = [i for i in range(width) if not names or not _TIME_COLUMN.fullmatch(names[i])]
     return values[:, signals], [names[i] for i in signals] if names else []
 
 
@@ -71,7 +74,7 @@ def _number(cell: str, delimiter: str) -> float:
 
 
 def _is_data(cells: list[str], delimiter: str, width: int) -> bool:
-    """A first row with a gap or a typo in it is an error, not a header."""
+    """Return whether a row is data. One with a gap or typo counts, so that it is reported."""
     numbers = 0
     for cell in cells:
         with suppress(ValueError):

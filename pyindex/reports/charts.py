@@ -20,14 +20,14 @@ class _Axes:
 
     title: str
     label: str
-    across: Ticks
-    up: Ticks
+    x_ticks: Ticks
+    y_ticks: Ticks
 
     def x(self, value: float) -> float:
-        return _placed(value, self.across, _LEFT, _RIGHT)
+        return _to_pixels(value, self.x_ticks, _LEFT, _RIGHT)
 
     def y(self, value: float) -> float:
-        return _placed(value, self.up, _BOTTOM, _TOP)
+        return _to_pixels(value, self.y_ticks, _BOTTOM, _TOP)
 
     def line(self, points: Sequence[tuple[float, float]], colour: str, **style: object) -> Markup:
         listed = " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)
@@ -36,16 +36,16 @@ class _Axes:
         )
 
     def draw(self, *marks: Markup) -> Markup:
-        ends = self.across[0][0], self.across[-1][0]
+        ends = self.x_ticks[0][0], self.x_ticks[-1][0]
         return tag(
             "svg",
             tag("text", self.title, x=0, y=14, font_weight="bold"),
             *(
                 self.line([(end, value) for end in ends], GREY, stroke_width=1)
-                for value, _ in self.up
+                for value, _ in self.y_ticks
             ),
-            *(_label(text, _LEFT - 6, self.y(value) + 4, "end") for value, text in self.up),
-            *(_label(text, self.x(value), _BOTTOM + 17) for value, text in self.across),
+            *(_label(text, _LEFT - 6, self.y(value) + 4, "end") for value, text in self.y_ticks),
+            *(_label(text, self.x(value), _BOTTOM + 17) for value, text in self.x_ticks),
             _label(self.label, (_LEFT + _RIGHT) / 2, _HEIGHT - 6),
             *marks,
             width=_WIDTH,
@@ -55,6 +55,7 @@ class _Axes:
 
 
 def cmc(shares: Sequence[float]) -> Markup:
+    """Draw the cumulative match characteristic. `shares[k - 1]` is the accuracy within rank k."""
     ranks = sorted({1, max(2, len(shares)), *range(5, len(shares) - 1, 5)})
     axes = _Axes(
         "Right identity within a rank", "rank", [(k, str(k)) for k in ranks], _percents(shares)
@@ -63,13 +64,15 @@ def cmc(shares: Sequence[float]) -> Markup:
 
 
 def open_set(points: Sequence[tuple[float, float]]) -> Markup:
+    """Draw the identification rate against the false-accept rate, on a logarithmic axis."""
     rates = [(power, f"{100 * 10.0**power:g}%") for power in range(-3, 1)]
-    up = _percents([share for _, share in points])
-    axes = _Axes("Probes named correctly", "strangers accepted", rates, up)
+    y_ticks = _percents([share for _, share in points])
+    axes = _Axes("Probes named correctly", "strangers accepted", rates, y_ticks)
     return axes.draw(axes.line([(np.log10(rate), share) for rate, share in points], BLUE))
 
 
 def distributions(genuine: Sequence[float], strangers: Sequence[float], threshold: float) -> Markup:
+    """Draw histograms of the genuine and stranger scores, with the threshold marked."""
     lowest = min(0.999, threshold, *genuine, *strangers)
     digits = 1 + int(np.ceil(-np.log10(1 - lowest)))
     edges = np.linspace(np.floor(lowest * 10**digits) / 10**digits, 1, 41)
@@ -79,8 +82,8 @@ def distributions(genuine: Sequence[float], strangers: Sequence[float], threshol
         if scores
     ]
     top = np.ceil(10 * max((shares.max() for shares, *_ in series), default=1)) / 10
-    across = [(edge, f"{edge:.{max(2, digits)}f}") for edge in edges[::20]]
-    axes = _Axes("Best scores", "score", across, [(v, f"{v:.0%}") for v in (0, top / 2, top)])
+    x_ticks = [(edge, f"{edge:.{max(2, digits)}f}") for edge in edges[::20]]
+    axes = _Axes("Best scores", "score", x_ticks, [(v, f"{v:.0%}") for v in (0, top / 2, top)])
     marks = [
         axes.line(
             [(threshold, 0), (threshold, top)], "#1c2128", stroke_dasharray="4 3", stroke_width=1
@@ -97,7 +100,7 @@ def distributions(genuine: Sequence[float], strangers: Sequence[float], threshol
 
 
 def tree(nodes: Sequence[NodeInfo]) -> Markup:
-    """The root on top, each node with its held-out accuracy; those that answer are filled."""
+    """Draw the model tree with each node's held-out accuracy. Nodes that answer are shaded."""
     places: dict[int, tuple[float, float]] = {}
     next_leaf = iter(range(len(nodes)))
 
@@ -124,7 +127,7 @@ def tree(nodes: Sequence[NodeInfo]) -> Markup:
     return tag("svg", *edges, *boxes, width=width, viewBox=f"0 0 {width} {height}", role="img")
 
 
-def _placed(value: float, ticks: Ticks, start: int, end: int) -> float:
+def _to_pixels(value: float, ticks: Ticks, start: int, end: int) -> float:
     return round(float(np.interp(value, (ticks[0][0], ticks[-1][0]), (start, end))), 1)
 
 

@@ -1,4 +1,4 @@
-"""Elements whose text and attributes are always escaped."""
+"""These functions build HTML elements whose text and attributes are always escaped."""
 
 import base64
 import io
@@ -28,7 +28,7 @@ class Markup(str):
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """`class_` and `text_anchor` stand for `class` and `text-anchor`."""
+    """Build an element. Write `class_` for `class`, and `text_anchor` for `text-anchor`."""
     inside = "".join(child if isinstance(child, Markup) else _text(child) for child in children)
     listed = "".join(
         f' {key.strip("_").replace("_", "-")}="{_text(v)}"' for key, v in attributes.items()

@@ -14,19 +14,42 @@ from pyindex.reports import charts
 from pyindex.reports.markup import Markup, card, page, tag
 from pyindex.results import Answer
 
+# Each pair embeds two images, so this bounds the size of the page.
 _PAIRS_SHOWN = 12
 
 
 def query_page(index: Index, answers: Iterable[tuple[Any, Answer]]) -> str:
-    """Each probe, given with its answer, beside its matches."""
+    """Render an HTML page that shows each probe beside its matches.
+
+    Parameters
+    ----------
+    index : Index
+        The open index that gave the answers. The matches' thumbnails are read from it.
+    answers : iterable of (item, Answer)
+        Each probe, with the answer that the index gave for it.
+
+    Returns
+    -------
+    str
+        A self-contained HTML document. It embeds the thumbnails, so it is as private as they are.
+
+    Raises
+    ------
+    StorageError
+        If the index is closed or cannot be read.
+    """
     sections = []
     for number, (item, answer) in enumerate(answers):
-        bar = [] if answer.threshold is None else [f"threshold {answer.threshold:.3f}"]
+        threshold_note = [] if answer.threshold is None else [f"threshold {answer.threshold:.3f}"]
         probe = card(
-            _probe(index, item, answer), "probe", path_of(item) or str(number), *bar, style="probe"
+            _probe_thumbnail(index, item, answer),
+            "probe",
+            path_of(item) or str(number),
+            *threshold_note,
+            style="probe",
         )
         matches = [
-            _sample(
+            _sample_card(
                 index, m.sample, f"{m.score:.3f}", "named" if m.identity == answer.identity else ""
             )
             for m in answer.matches
@@ -39,6 +62,27 @@ def query_page(index: Index, answers: Iterable[tuple[Any, Answer]]) -> str:
 
 
 def evaluation_page(index: Index, found: Evaluation) -> str:
+    """Render an evaluation as an HTML page, with its curves, likely errors and model tree.
+
+    Parameters
+    ----------
+    index : Index
+        The open index that was evaluated. Thumbnails and the model tree are read from it.
+    found : Evaluation
+        The result of `pyindex.evaluate` for that index.
+
+    Returns
+    -------
+    str
+        A self-contained HTML document. It embeds the thumbnails, so it is as private as they are.
+
+    Raises
+    ------
+    StorageError
+        If the index is closed or cannot be read.
+    InputError
+        If a probe's file can no longer be read.
+    """
     figures = {
         "rank 1": found.rank_one,
         "named": found.named,
@@ -82,18 +126,18 @@ def _pairs(
     def probe(key: str, identity: str) -> Markup:
         if key in found.items:
             return card(index.thumbnail(found.items[key]), identity, key)
-        return _sample(index, key, "")
+        return _sample_card(index, key, "")
 
     if pairs:
         shown = [
-            tag("div", probe(key, identity), _sample(index, sample, note), class_="pair")
+            tag("div", probe(key, identity), _sample_card(index, sample, note), class_="pair")
             for key, identity, sample, note in pairs[:_PAIRS_SHOWN]
         ]
         yield tag("h2", title)
         yield tag("div", *shown, class_="row")
 
 
-def _sample(index: Index, key: str, note: str, style: str = "") -> Markup:
+def _sample_card(index: Index, key: str, note: str, style: str = "") -> Markup:
     try:
         sample = index.get(key)
     except NotFoundError:
@@ -102,7 +146,7 @@ def _sample(index: Index, key: str, note: str, style: str = "") -> Markup:
     return card(sample.thumbnail, sample.identity, note, key, *metadata, style=style)
 
 
-def _probe(index: Index, item: Any, answer: Answer) -> Image.Image | None:
+def _probe_thumbnail(index: Index, item: Any, answer: Answer) -> Image.Image | None:
     if answer.box:
         return thumbnail(prepare_image(Cropped(item, answer.box)))
     try:

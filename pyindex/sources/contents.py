@@ -1,4 +1,4 @@
-"""A hash of what a file holds, which tells a sync what has changed."""
+"""The content hash tells a sync whether a file has changed."""
 
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ _BLOCK = 1 << 16
 
 
 def content_hash(item: Any) -> int:
-    """63 bits of the crop box and the file: a folder's files, or a motion with its skeleton."""
+    """Return a 63-bit hash of an item's crop box and bytes.
+
+    A folder's hash covers its visible files, and an AMC motion's covers its skeleton too.
+    """
     source, box = uncropped(item)
-    running, path = xxh3_64(b"" if box is None else str(list(box)).encode()), Path(source)
+    hasher, path = xxh3_64(b"" if box is None else str(list(box)).encode()), Path(source)
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
     if path.suffix.lower() == ".amc" and path.exists():
         files.append(find_skeleton(path))
@@ -22,5 +25,5 @@ def content_hash(item: Any) -> int:
         if file is path or file.is_file():
             with file.open("rb", buffering=0) as stream:
                 while block := stream.read(_BLOCK):
-                    running.update(block)
-    return running.intdigest() >> 1
+                    hasher.update(block)
+    return hasher.intdigest() >> 1

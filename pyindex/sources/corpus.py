@@ -1,4 +1,4 @@
-"""A folder or a manifest, listed as samples."""
+"""These functions list a corpus, which is a folder or a manifest, as samples."""
 
 import os
 import re
@@ -60,7 +60,11 @@ def _list_folder(
         try:
             with ErrorContext(path, "file"):
                 if reader.claims(path):
-                    identity, group = _matched(parts, pattern) if pattern else _by_folder(parts)
+                    identity, group = (
+                        _labels_from_name(parts, pattern)
+                        if pattern
+                        else _labels_from_folders(parts)
+                    )
                     corpus.samples.append(Sample(path, identity, "/".join(parts), group=group))
                 else:
                     corpus.ignored.append(str(path))
@@ -71,29 +75,29 @@ def _list_folder(
 def _walk(
     folder: Path,
     parts: tuple[str, ...],
-    above: frozenset[Path],
+    ancestors: frozenset[Path],
     corpus: Corpus,
     is_sample: Callable[[Path, int], bool],
 ) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Every visible file, and folder that `is_sample`, in order and through symbolic links."""
+    """Yield each visible file, and each folder that is a sample, in order and following links."""
     real = folder.resolve()
-    if real in above:
+    if real in ancestors:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path, below = folder / entry.name, (*parts, entry.name)
+        path, entry_parts = folder / entry.name, (*parts, entry.name)
         if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
             corpus.ignored.append(str(path))
         elif entry.is_symlink() and not path.exists():
-            corpus.problems["/".join(below)] = f"{path}: the link leads nowhere."
-        elif entry.is_file() or (entry.is_dir() and is_sample(path, len(below))):
-            yield path, below
+            corpus.problems["/".join(entry_parts)] = f"{path}: the link leads nowhere."
+        elif entry.is_file() or (entry.is_dir() and is_sample(path, len(entry_parts))):
+            yield path, entry_parts
         elif entry.is_dir():
-            yield from _walk(path, below, above | {real}, corpus, is_sample)
+            yield from _walk(path, entry_parts, ancestors | {real}, corpus, is_sample)
         else:
             corpus.ignored.append(str(path))
 
 
-def _by_folder(parts: tuple[str, ...]) -> tuple[str, str | None]:
+def _labels_from_folders(parts: tuple[str, ...]) -> tuple[str, str | None]:
     if len(parts) == 1:
         raise InputError(
             "it is in no identity's folder. Move it into one, or give a pattern for the file names."
@@ -101,7 +105,7 @@ def _by_folder(parts: tuple[str, ...]) -> tuple[str, str | None]:
     return parts[0], "/".join(parts[1:-1]) or None
 
 
-def _matched(parts: tuple[str, ...], pattern: re.Pattern[str]) -> tuple[str, str | None]:
+def _labels_from_name(parts: tuple[str, ...], pattern: re.Pattern[str]) -> tuple[str, str | None]:
     match = pattern.search(parts[-1])
     identity = match and match["identity" if "identity" in pattern.groupindex else 1]
     if not match or not identity:

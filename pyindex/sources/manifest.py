@@ -1,4 +1,4 @@
-"""A manifest: a CSV file with a row per sample."""
+"""This module reads a manifest, which is a CSV file with one row for each sample."""
 
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
@@ -14,8 +14,8 @@ def read_manifest(manifest: Path) -> list[Sample]:
     header, rows = _find_table(read_text(manifest))
     names = {name.lower() for name in header}
     box = next((box for box in _BOXES if names.issuperset(box)), ())
-    ours = {"path", "identity", "group", *box}
-    header = [name.lower() if name.lower() in ours else name for name in header]
+    reserved = {"path", "identity", "group", *box}
+    header = [name.lower() if name.lower() in reserved else name for name in header]
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"two columns are called {repeated[0]!r}.")
 
@@ -34,7 +34,7 @@ def read_manifest(manifest: Path) -> list[Sample]:
 
 
 def _find_table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header is the first row that names both required columns; titles may stand above."""
+    """Return the header and the rows below it. The header is the first with path and identity."""
     for delimiter in DELIMITERS:
         rows = split_rows(text, delimiter)
         for position, (_, cells) in enumerate(rows):

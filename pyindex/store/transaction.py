@@ -73,7 +73,7 @@ class State:
         return CommitId(self.revision, self.token)
 
     def to_row(self) -> dict[str, Any]:
-        """Return the row to store. The options cannot be derived, so they have their own checksum."""
+        """Return the row to store. The options have their own checksum, as they are not derived."""
         values = vars(self)
         counters = [values[name] for name in _CHECKSUMMED]
         checksums = {

@@ -14,7 +14,7 @@ _Fields = dict[str, list[str]]
 
 
 def find_skeleton(motion: Path) -> Path:
-    """The ASF file in its folder whose name starts the motion's, or else the only one there."""
+    """Return the ASF file whose name is a prefix of the motion's, or the folder's only one."""
     skeletons = list(motion.parent.glob("[!.]*.[aA][sS][fF]"))
     named = [file for file in skeletons if motion.stem.lower().startswith(file.stem.lower())]
     if named or len(skeletons) == 1:
@@ -23,6 +23,7 @@ def find_skeleton(motion: Path) -> Path:
 
 
 def read_amc(path: Path, check_size: Callable[[int, int], None]) -> tuple[Floats, list[str]]:
+    """Return joint positions, shaped (frames, 3 * joints), and the channels' names."""
     channels, radians, frames = defaultdict[str, list[list[str]]](list), False, 0
     for name, *values in _lines(path):
         if name[0] == ":":
@@ -73,27 +74,27 @@ class _Skeleton:
 
     def positions(self, motion: dict[str, Floats], angle: float) -> tuple[Floats, list[str]]:
         root = self._channels("root", motion)
-        places = {"root": np.column_stack([root["tx"], root["ty"], root["tz"]]) / self._unit}
-        turns = {"root": self._turn("root", motion, angle)}
+        positions = {"root": np.column_stack([root["tx"], root["ty"], root["tz"]]) / self._unit}
+        orientations = {"root": self._local_rotation("root", motion, angle)}
         for name, parent in self._parents.items():
             bone = self._bones[name]
-            reach = np.array(bone["direction"], float) * float(bone["length"][0]) / self._unit
-            turns[name] = turns[parent] @ self._turn(name, motion, angle)
-            places[name] = places[parent] + turns[name] @ reach
-        return facing_forward(places, turns["root"])
+            offset = np.array(bone["direction"], float) * float(bone["length"][0]) / self._unit
+            orientations[name] = orientations[parent] @ self._local_rotation(name, motion, angle)
+            positions[name] = positions[parent] + orientations[name] @ offset
+        return facing_forward(positions, orientations["root"])
 
     def _channels(self, name: str, motion: dict[str, Floats]) -> dict[str, Floats]:
-        freedoms = [dof.lower() for dof in self._bones[name].get("dof", [])]
-        return dict(zip(freedoms, motion[name].T, strict=True)) if freedoms else {}
+        dofs = [dof.lower() for dof in self._bones[name].get("dof", [])]
+        return dict(zip(dofs, motion[name].T, strict=True)) if dofs else {}
 
-    def _turn(self, name: str, motion: dict[str, Floats], angle: float) -> Floats:
+    def _local_rotation(self, name: str, motion: dict[str, Floats], angle: float) -> Floats:
         """Angles apply in the order listed, about the bone's own axes."""
         *tilt, order = self._bones[name]["axis"]
         by_axis = dict(zip("xyz", np.array(tilt, float) * self._angle, strict=True))
         axes = rotations(order[::-1], np.array([[by_axis[axis] for axis in order[::-1].lower()]]))
-        spins = {
+        axis_angles = {
             dof[1]: v for dof, v in reversed(self._channels(name, motion).items()) if dof[0] == "r"
         }
-        angles = np.reshape(list(spins.values()), (-1, len(motion["root"]))).T * angle
-        turn: Floats = axes @ rotations("".join(spins), angles) @ axes.mT
-        return turn
+        angles = np.reshape(list(axis_angles.values()), (-1, len(motion["root"]))).T * angle
+        rotation: Floats = axes @ rotations("".join(axis_angles), angles) @ axes.mT
+        return rotation

@@ -20,6 +20,7 @@ class _Joint:
 
 
 def read_bvh(path: Path, check_size: Callable[[int, int], None]) -> tuple[Floats, list[str]]:
+    """Return joint positions, shaped (frames, 3 * joints), and the channels' names."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = filter(None, (line.replace("Frames:", "Frames: ").split() for line in file))
         try:
@@ -60,17 +61,22 @@ def _hierarchy(lines: Iterator[list[str]]) -> list[_Joint]:
 
 
 def _positions(joints: list[_Joint], values: Floats) -> tuple[Floats, list[str]]:
-    places, turns, columns = dict[str, Floats](), dict[str, Floats](), iter(values.T)
+    positions, orientations, columns = dict[str, Floats](), dict[str, Floats](), iter(values.T)
     for joint in joints:
         own = dict(zip(joint.channels, columns, strict=False))
-        shift = np.tile(np.reshape(joint.offset, 3), (len(values), 1))
+        offset = np.tile(np.reshape(joint.offset, 3), (len(values), 1))
         for axis, letter in enumerate("xyz"):
-            shift[:, axis] = own.get(f"{letter}position", shift[:, axis])
-        spins = [channel for channel in own if channel.endswith("rotation")]
-        angles = np.radians([own[channel] for channel in spins]).reshape(-1, len(values)).T
-        turn = rotations("".join(channel[0] for channel in spins), angles)
+            offset[:, axis] = own.get(f"{letter}position", offset[:, axis])
+        rotation_channels = [channel for channel in own if channel.endswith("rotation")]
+        angles = (
+            np.radians([own[channel] for channel in rotation_channels]).reshape(-1, len(values)).T
+        )
+        rotation = rotations("".join(channel[0] for channel in rotation_channels), angles)
         if joint.parent is not None:
-            above = turns[joint.parent]
-            shift, turn = places[joint.parent] + (above @ shift[..., None])[..., 0], above @ turn
-        places[joint.name], turns[joint.name] = shift, turn
-    return facing_forward(places, turns[joints[0].name])
+            parent_rotation = orientations[joint.parent]
+            offset, rotation = (
+                positions[joint.parent] + (parent_rotation @ offset[..., None])[..., 0],
+                parent_rotation @ rotation,
+            )
+        positions[joint.name], orientations[joint.name] = offset, rotation
+    return facing_forward(positions, orientations[joints[0].name])
