@@ -1,4 +1,4 @@
-"""The command group, and the arguments that several commands share."""
+"""This module defines the command group, and the arguments that several commands share."""
 
 import os
 import sys
@@ -58,7 +58,7 @@ def _resolve_database(_context: click.Context, _parameter: click.Parameter, valu
 
 
 def pairs(_context: click.Context, _parameter: click.Parameter, values: Sequence[str]) -> Any:
-    """Repeated NAME=VALUE options as a mapping. A repeated name gets a list."""
+    """Parse repeated NAME=VALUE options into a mapping. A repeated name gets a list."""
     found: dict[str, list[str]] = {}
     for value in values:
         name, equals, text = value.partition("=")

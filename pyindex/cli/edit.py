@@ -1,4 +1,4 @@
-"""The commands that change what an index holds."""
+"""These commands change what an index holds."""
 
 from typing import Any
 

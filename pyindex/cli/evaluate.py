@@ -1,4 +1,4 @@
-"""The command that measures an index."""
+"""This command measures an index's accuracy."""
 
 from pathlib import Path
 from typing import Any

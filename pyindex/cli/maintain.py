@@ -1,4 +1,4 @@
-"""The commands that look into an index and look after it."""
+"""These commands inspect, check and copy an index."""
 
 import io
 from pathlib import Path
@@ -53,7 +53,7 @@ def info(database: str, as_json: bool) -> None:
 
 @command("check faces.db")
 @common.only_database
-@click.option("--repair/--no-repair", default=True, help="Make again what can be derived.")
+@click.option("--repair/--no-repair", default=True, help="Rebuild damaged derived data.")
 def check(database: str, repair: bool, as_json: bool) -> int:
     """Test every stored part. The status is 3 if damage remains."""
     with pyindex.open(database) as index:

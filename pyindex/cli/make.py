@@ -1,4 +1,4 @@
-"""The commands that fit a model."""
+"""These commands create an index, and fit or configure its model."""
 
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
@@ -19,7 +19,7 @@ _settings = common.together(
     click.option("--shrinkage", type=float, help="The subspace's ridge; inf for no subspace."),
     click.option("--dimension", type=int, help="The subspace's dimension."),
     click.option("--scoring", help="Score identities by their mean or their nearest sample."),
-    click.option("--height", type=int, help="The kd-tree's height."),
+    click.option("--height", type=int, help="How often the gallery is halved for local models."),
 )
 _auto_refit = click.option(
     "--auto-refit/--no-auto-refit", default=None, help="Refit as the gallery grows (the default)."
@@ -70,7 +70,7 @@ def create(database: str, as_json: bool, **options: Any) -> None:
 @command("refit faces.db --features object+texture")
 @common.only_database
 @_settings
-@click.option("--auto", multiple=True, metavar="SETTING", help="Stop setting this one by hand.")
+@click.option("--auto", multiple=True, metavar="SETTING", help="Choose this automatically again.")
 @_scheduler
 def refit(
     database: str, auto: tuple[str, ...], scheduler: str | None, as_json: bool, **options: Any
@@ -99,7 +99,7 @@ def configure(database: str, as_json: bool, **options: Any) -> None:
 @click.argument("strangers", nargs=-1)
 @click.option("--forget", is_flag=True, help="Delete the strangers given before.")
 def calibrate(database: str, strangers: tuple[str, ...], forget: bool, as_json: bool) -> None:
-    """Set the thresholds by samples of subjects who are not enrolled."""
+    """Set the thresholds from samples of subjects who are not enrolled."""
     if bool(strangers) == forget:
         raise click.UsageError("Give either the strangers' files or --forget.")
     with pyindex.open(database) as index:

@@ -1,1 +1,1 @@
-"""Pretrained networks. Their output is the prepared input, with a thumbnail beside it."""
+"""This package runs pretrained networks. An index stores their output, with a thumbnail."""

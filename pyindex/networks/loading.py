@@ -19,9 +19,12 @@ os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock
 
 
 def load(name: str, weights: str | None) -> Model:
-    """The network that the files hold now. If they are all gone, the last one loaded serves."""
+    """Return the network, reloading it if its files have changed.
+
+    If the files have all been deleted, the last network that was loaded is returned.
+    """
     with _lock:
-        # Stamped first: if a file changes during the load, the next call loads it again.
+        # The files are examined first: if a file changes during the load, the next call loads it again.
         slot, stamps = _slot(name, weights), _stamps(_files(name, weights))
         if slot.model is None or (stamps and stamps != slot.stamps):
             slot.model, slot.stamps = _read(name, weights), stamps
@@ -54,7 +57,7 @@ def _files(name: str, weights: str | None) -> list[Path]:
 
 
 def _stamps(files: list[Path]) -> Stamps:
-    """The change time shows a replacement even where the size and modification time were kept."""
+    """Return each file's version. Its ctime reveals a replacement that kept size and mtime."""
     stamps: Stamps = {}
     for file in files:
         with suppress(OSError):

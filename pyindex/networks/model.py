@@ -58,10 +58,11 @@ def _random_projection(inputs: int, outputs: int) -> Floats:
 
 
 def _token_log(values: Any) -> Floats:
-    """The packed log of the patch tokens' covariance, in a fixed subspace that keeps it small."""
+    """Return the packed matrix log of the tokens' covariance, after a fixed projection."""
     tokens = finite_array(values, "the tokens").astype(np.float64)
     if tokens.ndim != 2 or not tokens.size:
         raise InputError(f"expected tokens of shape (patches, width), not {tokens.shape}.")
     tokens = tokens @ _random_projection(tokens.shape[1], TOKEN_SIZE)
+    # The ridge keeps the covariance invertible where there are few tokens.
     ridge = 0.01 * (float(np.square(tokens).mean()) or 1)
     return native.window_logs(tokens, len(tokens), 1, ridge, 1)[0, :]

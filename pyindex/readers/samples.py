@@ -149,7 +149,7 @@ def uncropped(item: Any) -> tuple[Any, Sequence[float] | None]:
 
 
 def path_of(item: Any) -> str | None:
-    """The path that an item names, or None if it is held in memory."""
+    """Return the path that an item names, or None if the item is held in memory."""
     inner = uncropped(item)[0]
     return os.fsdecode(inner) if isinstance(inner, str | os.PathLike) else None
 
@@ -202,7 +202,7 @@ def metadata_json(metadata: Mapping[str, Any] | None) -> str | None:
 
 
 def _depth(parsed: Any) -> int:
-    """How many objects and lists lie inside each other, counted without recursion."""
+    """Return how deeply objects and lists are nested, without recursion."""
     depth, level = 0, [parsed]
     while level := [value for value in level if isinstance(value, dict | list)]:
         depth += 1

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages: no scripts, and nothing loaded from elsewhere."""
+"""Reports are self-contained HTML pages, which run no scripts and load nothing from elsewhere."""
 
 from pyindex.reports.pages import evaluation_page, query_page
 

@@ -1,4 +1,4 @@
-"""The evaluation's charts, as inline SVG."""
+"""These functions draw the evaluation's charts as inline SVG."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -16,16 +16,20 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # They hold resource forks and thumbna
 
 @dataclass(frozen=True)
 class Corpus:
+    """The samples that a folder or manifest lists, and the paths that were passed over."""
     location: str
     samples: list[Sample] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     """Files that are not samples of this kind, such as a README."""
     problems: dict[str, str] = field(default_factory=dict)
-    """Why some paths that may hold samples could not be listed, by their would-be keys."""
+    """The error for each path that could not be listed, by the key that it would have had."""
 
 
 def list_corpus(source: str | os.PathLike[str], reader: Reader, pattern: str | None) -> Corpus:
-    """List a manifest, or a folder with a subfolder per identity or with names to match."""
+    """List the samples of a manifest or a folder.
+
+    A folder has a subfolder for each identity, unless `pattern` takes identities from file names.
+    """
     root = Path(source)
     with ErrorContext(root, "source"):
         corpus = Corpus(str(root.resolve()))

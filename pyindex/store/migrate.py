@@ -110,7 +110,7 @@ def _row_counts(connection: sa.Connection) -> dict[str, int]:
 
 
 def _broken_references(connection: sa.Connection) -> int:
-    """PostgreSQL goes on enforcing its foreign keys during a migration, and SQLite does not."""
+    """Count foreign-key violations. Only SQLite allows them during a migration."""
     names = _table_names(connection) if connection.dialect.name == "sqlite" else []
     checks = (connection.exec_driver_sql(f"PRAGMA foreign_key_check({name})") for name in names)
     return sum(len(check.all()) for check in checks)

@@ -17,7 +17,7 @@ from pyindex.store.schema import corpora, files, inputs, samples, terms
 from pyindex.store.transaction import Operation, Transaction, Transactions
 
 InputSource: TypeAlias = Callable[[Collection[int]], dict[int, bytes]]
-"""Gives the encoded inputs of the samples with these ids, less any that have been removed."""
+"""A function from sample ids to their encoded inputs. It omits samples that were removed."""
 
 _nfc = partial(unicodedata.normalize, "NFC")
 
@@ -43,7 +43,7 @@ def find(txn: Transaction, column: str, values: Collection[Any]) -> list[SampleR
 
 
 def read_from_files(txn: Transaction, content_hashes: Collection[int]) -> list[SampleRow]:
-    """The samples that were read from a file with one of these contents, oldest first."""
+    """Return the samples that were read from files with these hashes, oldest first."""
     rows = txn.select_in(ROWS.join(files), files.c.content_hash, content_hashes)
     return sorted(map(SampleRow._make, rows))
 

@@ -24,7 +24,7 @@ def bytes_on_disk(folder):
 
 
 def test_nothing_of_a_removed_identity_stays_in_any_file(path, monkeypatch):
-    monkeypatch.setattr(erasure, "_QUICK_TO_REWRITE", 0)
+    monkeypatch.setattr(erasure, "_SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(snapshots, "SMALLEST_CACHED", 1)
     choose = random.Random(0)
     names = [f"{choose.getrandbits(64):016x}" for _ in range(120)]
@@ -62,7 +62,7 @@ def test_nothing_of_a_removed_identity_stays_in_any_file(path, monkeypatch):
 
 
 def test_an_erasure_that_a_long_read_holds_up_is_done_at_the_next_write(path, monkeypatch, caplog):
-    monkeypatch.setattr(erasure, "_PATIENCE", 0.1)
+    monkeypatch.setattr(erasure, "_WAL_WAIT_SECONDS", 0.1)
     with pyindex.build(gallery(8, 2), path, **QUICK) as index:
         index.rename("s1", "Grace Hopper")
         with closing(sqlite3.connect(path)) as reader:

@@ -1,1 +1,1 @@
-"""Motion capture files, as joint positions with the root's heading and ground position removed."""
+"""These readers turn motion captures into joint positions, without heading or ground position."""

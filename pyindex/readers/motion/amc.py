@@ -1,4 +1,5 @@
-"""Acclaim's pair of files: an ASF skeleton, and an AMC motion with each bone's angles per frame."""
+"""This module reads Acclaim's formats: an ASF skeleton, and an AMC file of bone angles per frame.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Biovision's BVH: a hierarchy of joints, then a row of channel values per frame."""
+"""This module reads BVH files: a hierarchy of joints, then a row of channel values per frame."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The geometry that BVH and ASF/AMC share. Y is up, and every array has a row per frame."""
+"""BVH and ASF/AMC share this geometry. Y is up, and every array has one row for each frame."""
 
 from collections.abc import Mapping
 

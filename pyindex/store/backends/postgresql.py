@@ -46,9 +46,10 @@ def make_engine(url: sa.URL, **options: Any) -> sa.Engine:
 
 
 def find_schema(url: sa.URL, name: str, new: bool) -> Schema:
-    """An index is opened in the first schema of `search_path` that has one.
+    """Return the first schema on `search_path` that holds an index.
 
-    A `new` one goes where a new table would, so that it never replaces one further along.
+    A `new` index goes where a new table would, so that it never replaces one further along the
+    path.
     """
     engine = make_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     try:

@@ -1,4 +1,4 @@
-"""PostgreSQL URLs and key=value strings, read by libpq's parser.
+"""These functions parse PostgreSQL URLs and key=value strings with libpq's parser.
 
 No error here quotes its input, since a password can be anywhere in a malformed string.
 """
