@@ -24,7 +24,7 @@ def load(name: str, weights: str | None) -> Model:
     If the files have all been deleted, the last network that was loaded is returned.
     """
     with _lock:
-        # The files are examined first: if a file changes during the load, the next call loads it again.
+        # Versions are read first, so a file that changes during the load is reloaded next time.
         slot, stamps = _slot(name, weights), _stamps(_files(name, weights))
         if slot.model is None or (stamps and stamps != slot.stamps):
             slot.model, slot.stamps = _read(name, weights), stamps

@@ -17,6 +17,7 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # They hold resource forks and thumbna
 @dataclass(frozen=True)
 class Corpus:
     """The samples that a folder or manifest lists, and the paths that were passed over."""
+
     location: str
     samples: list[Sample] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)

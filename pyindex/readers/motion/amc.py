@@ -1,5 +1,4 @@
-"""This module reads Acclaim's formats: an ASF skeleton, and an AMC file of bone angles per frame.
-"""
+"""This module reads Acclaim's formats: an ASF skeleton, and an AMC file of bone angles."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
