@@ -53,3 +53,8 @@ class MissingExtraError(PyIndexError, ImportError):
 
 class NetworkError(PyIndexError):
     """A pretrained network cannot be loaded, or is not the one that the index was built with."""
+
+
+def first_line(error: BaseException) -> str:
+    """The first line of another library's message, to quote as the cause in one of ours."""
+    return str(error).strip().partition("\n")[0]

@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except PyIndexError as error:
         return _fail(str(error), 4 if isinstance(error, BusyError) else 1)
     except OSError as error:
-        return _fail(f"{error.filename or 'output'}: {os.strerror(error.errno or 0)}.", 1)
+        return _fail(f"{error.filename or 'output'}: {error.strerror or error}.", 1)
 
 
 def _fail(message: str, status: int) -> int:

@@ -101,8 +101,10 @@ def confirm(question: str, agreed: bool) -> None:
 
 
 def write_private(path: Path, data: bytes) -> None:
-    """Write a file that may show people. A new file is readable by its owner alone."""
+    """Write a file that may show people. It is readable by its owner alone."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        if path.is_file():  # An older file keeps its mode, and a device such as stdout has its own.
+            os.fchmod(file.fileno(), 0o600)
         file.write(data)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from pyindex.arrays import Floats
-from pyindex.errors import MissingExtraError, NetworkError
+from pyindex.errors import MissingExtraError, NetworkError, first_line
 from pyindex.networks.tensors import imagenet_tensor
 
 # A larger input gives more patch tokens and takes longer; see benchmarks/networks.py.
@@ -51,7 +51,7 @@ def load(name: str) -> Callable[[Image.Image], tuple[Floats, Floats]]:
             name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
         )
     except (OSError, ValueError) as error:
-        raise NetworkError(f"hf:{name}: cannot be loaded ({str(error).splitlines()[0]}).") from None
+        raise NetworkError(f"hf:{name}: cannot be loaded ({first_line(error)}).") from None
     first_patch = 1 + getattr(config, "num_register_tokens", 0)
 
     def run(picture: Image.Image) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from pyindex.arrays import ArrayDict, Floats
-from pyindex.errors import InputError, MissingExtraError, NetworkError
+from pyindex.errors import InputError, MissingExtraError, NetworkError, first_line
 from pyindex.readers.decoding import upright_image
 from pyindex.readers.reader import Box
 from pyindex.readers.samples import uncropped
@@ -34,7 +34,7 @@ class FaceModel:
             self._aligner = dlib.shape_predictor(str(Path(weights, FILES[0])))
             self._embedder = dlib.face_recognition_model_v1(str(Path(weights, FILES[1])))
         except RuntimeError as error:
-            cause = str(error).splitlines()[0]
+            cause = first_line(error)
             raise NetworkError(
                 f"{weights}: it must hold {' and '.join(FILES)} ({cause})."
             ) from None

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from pyindex.arrays import Floats
-from pyindex.errors import MissingExtraError, NetworkError
+from pyindex.errors import MissingExtraError, NetworkError, first_line
 from pyindex.networks.tensors import imagenet_tensor
 
 _sessions: WeakSet[Any] = WeakSet()
@@ -44,7 +44,7 @@ def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
     try:
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no narrower base.
-        raise NetworkError(f"{path}: cannot be loaded ({str(error).splitlines()[0]}).") from None
+        raise NetworkError(f"{path}: cannot be loaded ({first_line(error)}).") from None
     _sessions.add(session)
     inputs = session.get_inputs()
     if [(len(entry.shape), entry.type) for entry in inputs] != [(4, "tensor(float)")]:
@@ -64,7 +64,7 @@ def load(path: Path) -> Callable[[Image.Image], tuple[Floats, Floats | None]]:
                 None, {inputs[0].name: np.moveaxis(tensor, 1, 3) if channels_last else tensor}
             )
         except Exception as error:
-            raise NetworkError(f"{path}: it failed ({str(error).splitlines()[0]}).") from None
+            raise NetworkError(f"{path}: it failed ({first_line(error)}).") from None
         by_rank = {array.ndim: array for array in reversed([np.squeeze(o) for o in outputs])}
         if 3 in by_rank:
             grid = by_rank[3] if channels_last else np.moveaxis(by_rank[3], 0, 2)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from pyindex.errors import BusyError, StorageError
+from pyindex.errors import BusyError, StorageError, first_line
 from pyindex.store.backends import forks, postgresql, read_only
 from pyindex.store.location import Location
 
@@ -81,7 +81,7 @@ def truncate_wal(connection: sa.PoolProxiedConnection) -> bool:
 
 def explain(error: BaseException, location: Location) -> StorageError:
     """Translate a driver's error into a `StorageError`."""
-    cause = str(error).strip().partition("\n")[0]
+    cause = first_line(error)
     code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
     if code.startswith(("SQLITE_BUSY", "55P03")):
         return busy(location.name)

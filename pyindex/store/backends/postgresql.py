@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from pyindex.errors import ConflictError, StorageError
+from pyindex.errors import ConflictError, StorageError, first_line
 from pyindex.store.codec import row_digest
 from pyindex.store.schema import VERSION_TABLE
 
@@ -59,7 +59,7 @@ def find_schema(url: sa.URL, name: str, new: bool) -> Schema:
             query = "SELECT system_identifier FROM pg_control_system()"
             cluster = run(query).scalar() if may_ask else None
     except sa.exc.DBAPIError as error:
-        cause = str(error.orig).strip().partition("\n")[0]
+        cause = first_line(error.orig or error)
         raise StorageError(f"{name}: the database could not be used ({cause}).") from None
     if first is None:
         raise StorageError(f"{name}: no schema on its search_path exists. Create one.")
