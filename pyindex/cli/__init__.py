@@ -3,7 +3,6 @@
 import atexit
 import gc
 import logging
-import os
 import sys
 from collections.abc import Sequence
 
