@@ -21,4 +21,6 @@ std::vector<std::string> supported_levels() {
 
 } // namespace
 
-PYBIND11_MODULE(_cpu, module) { module.def("supported_levels", supported_levels); }
+PYBIND11_MODULE(_cpu, module) {
+  module.def("supported_levels", supported_levels);
+}

@@ -17,7 +17,8 @@ Index matrix_size(Stack<const float> logs, const Array<float> &mean) {
 
 Array<float> reduce(const Array<float> &logs, const Array<float> &mean, const Array<float> &maps,
                     int threads) {
-  const auto in = reading(logs), a = reading(maps);
+  const auto in = reading(logs);
+  const auto a = reading(maps);
   require(a.count == in.rows && a.rows == matrix_size(in, mean), "expected a map per region");
   Array<float> out({in.count, in.rows, packed_length(a.cols)});
   without_gil(lie_lpp::reduce, in, mean.data(), a, writing(out), threads);

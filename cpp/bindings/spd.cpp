@@ -38,7 +38,8 @@ void bind_spd(py::module_ &module) {
     return with_faults(spd::product, threads, squares(a), squares(b));
   });
   module.def("spd_distance", [](const Array<double> &logs_a, const Array<double> &logs_b) {
-    const auto a = squares(logs_a), b = squares(logs_b);
+    const auto a = squares(logs_a);
+    const auto b = squares(logs_b);
     require(a.count == b.count && a.rows == b.rows, "shapes differ");
     return without_gil([&] {
       return Eigen::VectorXd::NullaryExpr(a.count,

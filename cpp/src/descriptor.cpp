@@ -25,7 +25,8 @@ public:
   /// The Gaussian N(m, C) is the SPD matrix [C + mm', m; m', 1], or else C alone.
   void add(const Eigen::RowVectorXd &sums) {
     const double share = 1 / sums[positions_.back()];
-    const Index *position = positions_.data(), *totals = position + packed_length(size_);
+    const Index *position = positions_.data();
+    const Index *totals = position + packed_length(size_);
     for (Index i = 0; i < size_; ++i)
       for (Index j = 0; j <= i; ++j) {
         const double centring = recipe_.with_mean ? 0 : sums[totals[i]] * sums[totals[j]] * share;
@@ -57,7 +58,8 @@ public:
 
 private:
   const Recipe &recipe_;
-  Index size_, filled_ = 0;
+  Index size_;
+  Index filled_ = 0;
   LaneEigensolver<Scalar> solver_;
   std::vector<Register<Scalar>> composed_;
   std::vector<Index> positions_; // Of the lower triangle's entries among the sums, row by row.

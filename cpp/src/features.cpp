@@ -12,29 +12,42 @@ struct Jet {
 
   Jet(const Plane &plane, float scale) {
     const Plane smooth = blur(plane, scale);
-    x = along_x(smooth), y = along_y(smooth);
-    xx = along_x(x, 2 * scale), yy = along_y(y, 2 * scale), xy = along_y(x, 3 * scale);
+    x = along_x(smooth);
+    y = along_y(smooth);
+    xx = along_x(x, 2 * scale);
+    yy = along_y(y, 2 * scale);
+    xy = along_y(x, 3 * scale);
   }
 
-  Plane slope() const { return (x.square() + y.square()).sqrt(); }
-  Plane inverse_contrast() const { return (blur(slope(), neighbourhood) + 0.002f).inverse(); }
+  Plane slope() const {
+    return (x.square() + y.square()).sqrt();
+  }
+  Plane inverse_contrast() const {
+    return (blur(slope(), neighbourhood) + 0.002f).inverse();
+  }
 };
 
 // Lighting multiplies brightness, so in the log it is a slowly varying offset.
-Plane log_of(const Plane &grey) { return (grey + 0.02f).log(); }
+Plane log_of(const Plane &grey) {
+  return (grey + 0.02f).log();
+}
 
 void add_position(Features &features, Index side) {
   const float reach = 1 - 1 / static_cast<float>(side);
   const Eigen::ArrayXf ramp = Eigen::ArrayXf::LinSpaced(side, -reach, reach);
-  Plane x(side, side), y(side, side);
-  for (Index row = 0; row < side; ++row)
-    x.row(row) = ramp, y.row(row) = ramp[row];
+  Plane x(side, side);
+  Plane y(side, side);
+  for (Index row = 0; row < side; ++row) {
+    x.row(row) = ramp;
+    y.row(row) = ramp[row];
+  }
   features.add(std::move(y));
   features.add(std::move(x), -1);
 }
 
 void add_aligned(Features &features, const Plane &grey, const Recipe &recipe) {
-  const Plane log = log_of(grey), detail = log - blur(log, neighbourhood);
+  const Plane log = log_of(grey);
+  const Plane detail = log - blur(log, neighbourhood);
   add_position(features, recipe.side);
   features.add(0.3f * detail / (blur(detail.square(), 1.5f * neighbourhood) + 1e-4f).sqrt());
   for (const float scale : recipe.scales) {
@@ -52,7 +65,9 @@ void add_object(Features &features, const Plane &grey, const Recipe &recipe) {
   features.add(2 * grey);
   for (const float scale : recipe.scales) {
     const Jet jet(log, scale);
-    const auto add_root = [&](const auto &size) { features.add((2.5f * scale * size).sqrt()); };
+    const auto add_root = [&](const auto &size) {
+      features.add((2.5f * scale * size).sqrt());
+    };
     add_root(jet.slope());
     add_root((jet.xx + jet.yy).max(0.f));
     add_root((-jet.xx - jet.yy).max(0.f));
@@ -72,7 +87,8 @@ void add_texture(Features &features, const Plane &grey, const Recipe &recipe) {
 }
 
 void add_tuzel(Features &features, const Plane &grey, const Recipe &recipe) {
-  const Plane x = along_x(grey), y = along_y(grey);
+  const Plane x = along_x(grey);
+  const Plane y = along_y(grey);
   add_position(features, recipe.side);
   features.add(grey);
   for (const Plane &derivative : {x, y, along_x(x), along_y(y)})
@@ -107,7 +123,8 @@ void add_colour(Features &features, const Plane &grey, const Picture &picture, f
     return unit * channel(picture.chroma, index, 128, side);
   };
   // Each primary, less the brightness.
-  const Plane blue = difference(0, 1.772f), red = difference(1, 1.402f);
+  const Plane blue = difference(0, 1.772f);
+  const Plane red = difference(1, 1.402f);
   const Plane green = (0.299f * red + 0.114f * blue) * (-1 / 0.587f);
   const Plane gain = weight / ((3 * grey + red + green + blue).max(0.f) + 0.1f);
   features.add((red - green) * gain);

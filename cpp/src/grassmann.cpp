@@ -73,7 +73,8 @@ Eigen::VectorXd principal_angles(Basis a, Basis b) {
   if (a.cols() < b.cols())
     return principal_angles(b, a);
   // A cosine alone loses half the digits of a small angle, and a sine those of a right angle.
-  const Eigen::MatrixXd inside = a.transpose() * b, outside = b - a * inside;
+  const Eigen::MatrixXd inside = a.transpose() * b;
+  const Eigen::MatrixXd outside = b - a * inside;
   const Eigen::VectorXd cosines = Svd(inside).values;
   const Eigen::VectorXd sines = Svd(outside).values.reverse();
   return sines.binaryExpr(cosines, [](double y, double x) { return std::atan2(y, x); });
@@ -88,7 +89,8 @@ Matrix pairwise_distances(Stack<const double> a, Stack<const double> b, Metric m
   if (a.cols > b.cols)
     return pairwise_distances(b, a, metric, threads).transpose();
   const bool same = a.data == b.data && a.count == b.count && a.cols == b.cols;
-  const Matrix left = side_by_side(a), right = side_by_side(b);
+  const Matrix left = side_by_side(a);
+  const Matrix right = side_by_side(b);
   const Index block = round_up(1 + 128 / a.cols, double_lanes);
   Matrix distances = Matrix::Zero(a.count, b.count);
   parallel_for(a.count, block, threads, [&](Index top, Index bottom) {

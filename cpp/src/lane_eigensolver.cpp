@@ -34,7 +34,8 @@ template <class Scalar> void LaneEigensolver<Scalar>::tridiagonalise() {
     Lanes tail{};
     for (Index j = 0; j < k - 1; ++j)
       tail += v[j] * v[j];
-    const Lanes head = v[k - 1], norm = sqrt(head * head + tail);
+    const Lanes head = v[k - 1];
+    const Lanes norm = sqrt(head * head + tail);
     const auto reflects = tail > tiny * tiny;
     const Lanes image = head < 0 ? norm : -norm;
     const Lanes beta = reflects ? 1 / (norm * (norm + abs(head))) : Lanes{};
@@ -43,7 +44,8 @@ template <class Scalar> void LaneEigensolver<Scalar>::tridiagonalise() {
     v[k - 1] = head - image;
 
     for (Index i = 0; i < k; ++i) {
-      const Lanes *__restrict a = row(i), vi = v[i];
+      const Lanes *__restrict a = row(i);
+      const Lanes vi = v[i];
       Lanes sum = a[i] * vi;
       for (Index j = 0; j < i; ++j) {
         sum += a[j] * v[j];
@@ -59,7 +61,9 @@ template <class Scalar> void LaneEigensolver<Scalar>::tridiagonalise() {
     along *= beta / 2;
     for (Index i = 0; i < k; ++i) {
       Lanes *__restrict a = row(i);
-      const Lanes vi = v[i], wi = w[i] -= along * vi;
+      const Lanes vi = v[i];
+      w[i] -= along * vi;
+      const Lanes wi = w[i];
       for (Index j = 0; j <= i; ++j)
         a[j] = a[j] - vi * w[j] - wi * v[j];
     }
@@ -81,7 +85,8 @@ template <class Scalar> void LaneEigensolver<Scalar>::accumulate_reflections() {
     const Lanes *__restrict v = row(k);
     for (Index i = 0; i < k; ++i) {
       Lanes *__restrict z = row(i);
-      Lanes even{}, odd = k % 2 ? z[k - 1] * v[k - 1] : Lanes{};
+      Lanes even{};
+      Lanes odd = k % 2 ? z[k - 1] * v[k - 1] : Lanes{};
       for (Index j = 0; j + 1 < k; j += 2) {
         even += z[j] * v[j];
         odd += z[j + 1] * v[j + 1];
@@ -95,18 +100,28 @@ template <class Scalar> void LaneEigensolver<Scalar>::accumulate_reflections() {
 
 // Negligible off-diagonals become zero. A lane with no other left starts and ends at the bottom.
 template <class Scalar> auto LaneEigensolver<Scalar>::first_blocks(Index first) -> Blocks {
-  Lanes *__restrict d = diagonal_.data(), *__restrict e = off_diagonal_.data();
-  Lanes position = splat(static_cast<Scalar>(size_ - 1)), start = position, end = position;
-  Lanes split = position, top{}, next{}, coupling{};
+  Lanes *__restrict d = diagonal_.data();
+  Lanes *__restrict e = off_diagonal_.data();
+  Lanes position = splat(static_cast<Scalar>(size_ - 1));
+  Lanes start = position;
+  Lanes end = position;
+  Lanes split = position;
+  Lanes top{};
+  Lanes next{};
+  Lanes coupling{};
   for (Index i = size_ - 2; i >= first; --i) {
     position -= 1;
     const auto joins = abs(e[i]) > epsilon * (abs(d[i]) + abs(d[i + 1])) + tiny;
     e[i] = joins ? e[i] : Lanes{};
     split = joins ? split : position;
-    start = joins ? position : start, end = joins ? split : end;
-    top = joins ? d[i] : top, next = joins ? d[i + 1] : next, coupling = joins ? e[i] : coupling;
+    start = joins ? position : start;
+    end = joins ? split : end;
+    top = joins ? d[i] : top;
+    next = joins ? d[i + 1] : next;
+    coupling = joins ? e[i] : coupling;
   }
-  const Lanes half_gap = (next - top) / 2, square = coupling * coupling;
+  const Lanes half_gap = (next - top) / 2;
+  const Lanes square = coupling * coupling;
   const Lanes radius = sqrt(half_gap * half_gap + square + tiny * tiny);
   return {start, end, top - square / (half_gap + (half_gap < 0 ? -radius : radius))};
 }
@@ -127,21 +142,28 @@ template <class Scalar> template <bool Vectors> void LaneEigensolver<Scalar>::di
 template <class Scalar>
 template <bool Vectors>
 void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
-  Lanes *__restrict d = diagonal_.data(), *__restrict e = off_diagonal_.data();
+  Lanes *__restrict d = diagonal_.data();
+  Lanes *__restrict e = off_diagonal_.data();
   const auto [start, end, shift] = blocks;
   const Index size = size_, last = static_cast<Index>(largest<Scalar>(start < end ? end : Lanes{}));
-  Lanes sine = splat<Scalar>(1), cosine = sine, moved{}, g = d[last] - shift;
+  Lanes sine = splat<Scalar>(1);
+  Lanes cosine = sine;
+  Lanes moved{};
+  Lanes g = d[last] - shift;
   for (Index i = last - 1; i >= first; --i) {
     const Lanes position = splat(static_cast<Scalar>(i));
     const auto inside = (start <= position) & (position < end);
     const auto was_inside = (start <= position + 1) & (position + 1 < end);
-    const Lanes bulge = sine * e[i], b = cosine * e[i];
+    const Lanes bulge = sine * e[i];
+    const Lanes b = cosine * e[i];
     const Lanes square = bulge * bulge + g * g;
-    const Lanes length = sqrt(square), inverse = 1 / square;
+    const Lanes length = sqrt(square);
+    const Lanes inverse = 1 / square;
     const auto rotates = inside & (square > tiny * tiny * epsilon);
     const Lanes s = rotates ? bulge * inverse * length : Lanes{};
     const Lanes c = rotates ? g * inverse * length : splat<Scalar>(1);
-    const Lanes below = d[i + 1] - moved, stretched = (d[i] - below) * bulge + 2 * b * g;
+    const Lanes below = d[i + 1] - moved;
+    const Lanes stretched = (d[i] - below) * bulge + 2 * b * g;
     e[i + 1] = was_inside ? (inside ? length : g) : e[i + 1];
     // The next step waits for these two, so they do without the root, which is slow.
     moved = rotates ? bulge * inverse * stretched : Lanes{};
@@ -150,9 +172,11 @@ void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
     sine = inside ? s : splat<Scalar>(1);
     cosine = c;
     if constexpr (Vectors) {
-      Lanes *__restrict upper = row(i), *__restrict lower = row(i + 1);
+      Lanes *__restrict upper = row(i);
+      Lanes *__restrict lower = row(i + 1);
       for (Index j = 0; j < size; ++j) {
-        const Lanes x = upper[j], y = lower[j];
+        const Lanes x = upper[j];
+        const Lanes y = lower[j];
         lower[j] = s * x + c * y;
         upper[j] = c * x - s * y;
       }
@@ -164,10 +188,13 @@ void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
 
 // Two rows by four columns at a time. The sums past the diagonal are computed, and dropped.
 template <class Scalar> void LaneEigensolver<Scalar>::compose(Lanes *lower) {
-  Lanes *__restrict first = scratch_.data(), *__restrict second = first + size_;
+  Lanes *__restrict first = scratch_.data();
+  Lanes *__restrict second = first + size_;
   for (Index i = 0; i < size_; i += 2) {
-    for (Index k = 0; k < size_; ++k)
-      first[k] = diagonal_[k] * row(k)[i], second[k] = diagonal_[k] * row(k)[i + 1];
+    for (Index k = 0; k < size_; ++k) {
+      first[k] = diagonal_[k] * row(k)[i];
+      second[k] = diagonal_[k] * row(k)[i + 1];
+    }
     for (Index j = 0; j <= i + 1; j += 4) {
       Lanes sums[2][4] = {};
       for (Index k = 0; k < size_; ++k)

@@ -18,10 +18,14 @@ public:
   explicit LaneEigensolver(Index size);
 
   /// The lower triangle holds the input. After `solve`, row k is the k-th eigenvector.
-  Lanes *row(Index i) { return &matrix_[i * stride_]; }
+  Lanes *row(Index i) {
+    return &matrix_[i * stride_];
+  }
 
   /// The eigenvalues, in no order.
-  std::vector<Lanes> &values() { return diagonal_; }
+  std::vector<Lanes> &values() {
+    return diagonal_;
+  }
 
   void solve();
   void solve_values();

@@ -25,9 +25,12 @@ template <class Lanes>
 concept AnyRegister = std::same_as<Lanes, Floats> || std::same_as<Lanes, Doubles>;
 
 template <class Scalar> inline constexpr Index lanes_of = register_bytes / sizeof(Scalar);
-inline constexpr Index double_lanes = lanes_of<double>, float_lanes = lanes_of<float>;
+inline constexpr Index double_lanes = lanes_of<double>;
+inline constexpr Index float_lanes = lanes_of<float>;
 
-constexpr Index round_up(Index n, Index step) { return (n + step - 1) / step * step; }
+constexpr Index round_up(Index n, Index step) {
+  return (n + step - 1) / step * step;
+}
 
 template <class Scalar> Register<Scalar> load(const Scalar *from) {
   Register<Scalar> x;
@@ -39,14 +42,18 @@ template <class Scalar> void store(Scalar *to, Register<Scalar> x) {
   std::memcpy(to, &x, sizeof x);
 }
 
-template <class Scalar> Register<Scalar> splat(Scalar x) { return x - Register<Scalar>{}; }
+template <class Scalar> Register<Scalar> splat(Scalar x) {
+  return x - Register<Scalar>{};
+}
 
 template <AnyRegister Lanes> Lanes abs(Lanes x) {
   using Bits = decltype(x < x);
   return (Lanes)((Bits)x & ~(Bits)(-Lanes{}));
 }
 
-template <AnyRegister Lanes> Lanes max(Lanes x, Lanes y) { return x > y ? x : y; }
+template <AnyRegister Lanes> Lanes max(Lanes x, Lanes y) {
+  return x > y ? x : y;
+}
 
 template <class Scalar> Scalar largest(Register<Scalar> x) {
   return Eigen::Array<Scalar, lanes_of<Scalar>, 1>::Map(reinterpret_cast<Scalar *>(&x)).maxCoeff();

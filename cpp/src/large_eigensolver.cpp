@@ -36,16 +36,23 @@ struct Root {
 
 /// The root of 1 + sum of weights / (poles - x) that follows pole j. Poles ascend.
 Root secular_root(const ArrayXd &poles, const ArrayXd &weights, Index j) {
-  const Index before = j + 1, after = poles.size() - before;
+  const Index before = j + 1;
+  const Index after = poles.size() - before;
   const double gap = after ? poles[j + 1] - poles[j] : 4 * weights.sum();
   const bool from_above = after && 1 + (weights / (poles - poles[j] - gap / 2)).sum() < 0;
-  const double pole = poles[j + from_above], other = from_above ? -gap : gap;
-  double low = std::min(0.0, other / 2), high = std::max(0.0, other / 2), step = other / 2;
+  const double pole = poles[j + from_above];
+  const double other = from_above ? -gap : gap;
+  double low = std::min(0.0, other / 2);
+  double high = std::max(0.0, other / 2);
+  double step = other / 2;
   ArrayXd inverse, terms;
   for (int steps = 0; steps < max_steps; ++steps) {
-    inverse = (poles - pole - step).inverse(), terms = weights * inverse;
-    const double left = terms.head(before).sum(), right = terms.tail(after).sum();
-    double near = (terms * inverse).head(before).sum(), far = (terms * inverse).tail(after).sum();
+    inverse = (poles - pole - step).inverse();
+    terms = weights * inverse;
+    const double left = terms.head(before).sum();
+    const double right = terms.tail(after).sum();
+    double near = (terms * inverse).head(before).sum();
+    double far = (terms * inverse).tail(after).sum();
     const double value = 1 + left + right;
     if (std::abs(value) <= epsilon * (4 * (1 - left + right) + std::abs(step) * (near + far)))
       return {pole, step};
@@ -54,7 +61,8 @@ Root secular_root(const ArrayXd &poles, const ArrayXd &weights, Index j) {
     if (from_above)
       std::swap(near, far);
     const double a = value + near * step - far * (other - step);
-    const double own = near * step * step, c = own * other;
+    const double own = near * step * step;
+    const double c = own * other;
     const double b = a * other + own + far * (other - step) * (other - step);
     const double root = std::sqrt(std::abs(b * b - 4 * a * c));
     double next = b > 0 ? 2 * c / (b + root) : (b - root) / (2 * a);
@@ -72,36 +80,47 @@ Eigensystem solve_rank_one(const ArrayXd &poles, const ArrayXd &z) {
   const ArrayXd weights = z.square();
   Eigensystem system{VectorXd(size), MatrixXd(size, size)};
   // The z whose roots are exactly the computed ones gives vectors that are orthogonal.
-  ArrayXd squares = ArrayXd::Ones(size), spans;
+  ArrayXd squares = ArrayXd::Ones(size);
+  ArrayXd spans;
   for (Index j = 0; j < size; ++j) {
     const auto [pole, step] = secular_root(poles, weights, j);
     system.values[j] = pole + step;
     system.vectors.col(j) = poles - pole - step;
-    spans = poles - poles[j], spans[j] = -1;
+    spans = poles - poles[j];
+    spans[j] = -1;
     squares *= system.vectors.col(j).array() / spans;
   }
   const ArrayXd exact = squares.sqrt() * z.sign();
-  for (auto vector : system.vectors.colwise())
-    vector = exact / vector.array(), vector.normalize();
+  for (auto vector : system.vectors.colwise()) {
+    vector = exact / vector.array();
+    vector.normalize();
+  }
   return system;
 }
 
 /// The columns that adding zz' still moves, by ascending value. Equal values are rotated apart.
 Columns deflate(Eigensystem &system, ArrayXd &z) {
   VectorXd &d = system.values;
-  Columns order(d.size()), moved;
+  Columns order(d.size());
+  Columns moved;
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(), [&](Index i, Index j) { return d[i] < d[j]; });
-  const double reach = z.matrix().norm(), negligible = 2 * epsilon;
+  const double reach = z.matrix().norm();
+  const double negligible = 2 * epsilon;
   for (const Index i : order) {
     if (reach * std::abs(z[i]) <= negligible)
       continue;
     if (!moved.empty()) {
       const Index p = moved.back();
-      const double length = std::sqrt(z[p] * z[p] + z[i] * z[i]), gap = d[i] - d[p];
-      if (const double c = z[i] / length, s = z[p] / length; std::abs(gap * c * s) <= negligible) {
+      const double length = std::sqrt(z[p] * z[p] + z[i] * z[i]);
+      const double gap = d[i] - d[p];
+      const double c = z[i] / length;
+      const double s = z[p] / length;
+      if (std::abs(gap * c * s) <= negligible) {
         system.vectors.applyOnTheRight(p, i, Eigen::JacobiRotation(c, s));
-        d[p] += gap * s * s, d[i] -= gap * s * s, z[i] = length;
+        d[p] += gap * s * s;
+        d[i] -= gap * s * s;
+        z[i] = length;
         moved.pop_back();
       }
     }
@@ -112,13 +131,16 @@ Columns deflate(Eigensystem &system, ArrayXd &z) {
 
 /// A tridiagonal matrix of norm about 1 is two halves, and a coupling of rank one.
 Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &beside) {
-  const Index size = diagonal.size(), top = size / 2, bottom = size - top;
+  const Index size = diagonal.size();
+  const Index top = size / 2;
+  const Index bottom = size - top;
   if (size <= largest_leaf) {
     Eigen::SelfAdjointEigenSolver<MatrixXd> solver;
     solver.computeFromTridiagonal(diagonal, beside);
     return converged(solver);
   }
-  const double coupling = beside[top - 1], share = std::sqrt(std::abs(coupling));
+  const double coupling = beside[top - 1];
+  const double share = std::sqrt(std::abs(coupling));
   diagonal.segment(top - 1, 2).array() -= std::abs(coupling);
   Eigensystem system{VectorXd(size), MatrixXd::Zero(size, size)};
   const std::pair<Index, Index> halves[] = {{0, top}, {top, bottom}};
@@ -138,8 +160,10 @@ Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &beside) {
     auto part = system.vectors.middleRows(first, rows);
     Columns columns, entries;
     for (Index k = 0; k < std::ssize(moved); ++k)
-      if (!part.col(moved[k]).isZero(0))
-        columns.push_back(moved[k]), entries.push_back(k);
+      if (!part.col(moved[k]).isZero(0)) {
+        columns.push_back(moved[k]);
+        entries.push_back(k);
+      }
     part(all, moved) =
         MatrixXd(MatrixXd(part(all, columns)) * MatrixXd(update.vectors(entries, all)));
   }
@@ -150,7 +174,8 @@ Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &beside) {
 
 Eigensystem solve_large(const MatrixXd &matrix) {
   const Eigen::Tridiagonalization<MatrixXd> reduced(matrix);
-  const VectorXd diagonal = reduced.diagonal(), beside = reduced.subDiagonal();
+  const VectorXd diagonal = reduced.diagonal();
+  const VectorXd beside = reduced.subDiagonal();
   const double norm =
       diagonal.lpNorm<Eigen::Infinity>() + beside.lpNorm<Eigen::Infinity>() + 1e-300;
   Eigensystem system =

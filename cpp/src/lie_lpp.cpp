@@ -31,12 +31,14 @@ private:
 
 void reduce(Stack<const float> logs, const float *mean, Stack<const float> maps,
             Stack<float> reduced, int threads) {
-  const Index size = maps.rows, kept = maps.cols;
+  const Index size = maps.rows;
+  const Index kept = maps.cols;
   const Index grain = grain_for(logs.rows * size * size * size);
   parallel_for(logs.count, grain, threads, [&](Index begin, Index end) {
     Difference centred(size);
-    Padded map = padded<float>(size, kept), half = padded<float>(size, kept),
-           full = padded<float>(kept, kept);
+    Padded map = padded<float>(size, kept);
+    Padded half = padded<float>(size, kept);
+    Padded full = padded<float>(kept, kept);
     for (Index region = 0; region < logs.rows; ++region) {
       const Index offset = region * logs.cols;
       map.topLeftCorner(size, kept) = maps[region];
@@ -51,7 +53,8 @@ void reduce(Stack<const float> logs, const float *mean, Stack<const float> maps,
 
 void scatter(Stack<const float> logs, const float *mean, Edges edges, Stack<double> sums,
              int threads) {
-  const Index size = sums.rows, grain = grain_for(edges.count * size * size * size);
+  const Index size = sums.rows;
+  const Index grain = grain_for(edges.count * size * size * size);
   parallel_for(logs.rows, grain, threads, [&](Index begin, Index end) {
     Difference difference(size);
     Padded square = padded<float>(size, size);

@@ -26,10 +26,13 @@ void prefetch(const Vectors &vectors, Index row) {
 } // namespace
 
 Eigen::RowVectorXf project(const float *point, Eigen::Map<const RowMajor<std::int16_t>> matrix) {
-  const Index rows = matrix.rows(), cols = matrix.cols();
+  const Index rows = matrix.rows();
+  const Index cols = matrix.cols();
   Eigen::RowVectorXf product = Eigen::RowVectorXf::Zero(cols);
   float *__restrict sums = product.data();
-  const auto term = [&](Index i, Index j) { return point[i] * matrix.data()[i * cols + j]; };
+  const auto term = [&](Index i, Index j) {
+    return point[i] * matrix.data()[i * cols + j];
+  };
   for (Index i = 0; i < rows / 2; ++i) // Two streams of rows keep the memory busy.
     for (Index j = 0; j < cols; ++j)
       sums[j] += term(i, j) + term(rows / 2 + i, j);
@@ -66,19 +69,25 @@ Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness) {
   Eigen::VectorXf lengths(sums.rows());
   Eigen::VectorX<std::int64_t> owners(sums.rows());
   Index found = 0;
-  for (Index group = 0; group < count; ++group)
-    for (Index m = groups.starts[group], first = found; m < groups.starts[group + 1]; ++m) {
+  for (Index group = 0; group < count; ++group) {
+    const Index first = found;
+    for (Index m = groups.starts[group]; m < groups.starts[group + 1]; ++m) {
       const auto row = vectors.row(groups.members[m]);
       Index home = found;
       float best = closeness;
       for (Index look = std::max(first, found - looks_compared); look < found; ++look)
-        if (const float similarity = sums.row(look).dot(row) / lengths[look]; similarity >= best)
-          home = look, best = similarity;
-      if (home == found)
-        sums.row(home).setZero(), owners[found++] = group;
+        if (const float similarity = sums.row(look).dot(row) / lengths[look]; similarity >= best) {
+          home = look;
+          best = similarity;
+        }
+      if (home == found) {
+        sums.row(home).setZero();
+        owners[found++] = group;
+      }
       sums.row(home) += row;
       lengths[home] = std::max(sums.row(home).norm(), 1e-12f);
     }
+  }
   sums.conservativeResize(found, Eigen::NoChange);
   for (Index look = 0; look < found; ++look)
     sums.row(look) /= lengths[look];
@@ -100,8 +109,10 @@ Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index 
         ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
       }
       std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
-      for (Index c = 0; c < count; ++c)
-        nearest.cosines(i, c) = -ranked[c].first, nearest.ids(i, c) = ranked[c].second;
+      for (Index c = 0; c < count; ++c) {
+        nearest.cosines(i, c) = -ranked[c].first;
+        nearest.ids(i, c) = ranked[c].second;
+      }
     }
   });
   return nearest;
@@ -127,7 +138,8 @@ Nearest first_distinct(Indices labels, Eigen::Map<const Matrix> cosines, Index c
 
 GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices candidates,
                          int threads) {
-  const Index rows = candidates.rows(), cols = candidates.cols();
+  const Index rows = candidates.rows();
+  const Index cols = candidates.cols();
   const RowMajor<double> none = RowMajor<double>::Constant(rows, cols, nothing);
   GroupScores scores{none, none, RowMajor<std::int64_t>::Constant(rows, cols, -1)};
   parallel_for(rows, grain_for(32 * cols * vectors.cols()), threads, [&](Index begin, Index end) {
@@ -144,8 +156,10 @@ GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices
         const auto [c, row] = pairs[p];
         const double score = cosine(probes, i, vectors, row);
         scores.total(i, c) = scores.nearest_row(i, c) < 0 ? score : scores.total(i, c) + score;
-        if (score > scores.nearest(i, c))
-          scores.nearest(i, c) = score, scores.nearest_row(i, c) = row;
+        if (score > scores.nearest(i, c)) {
+          scores.nearest(i, c) = score;
+          scores.nearest_row(i, c) = row;
+        }
       }
     }
   });

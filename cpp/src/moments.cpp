@@ -8,7 +8,8 @@ namespace pyindex {
 namespace {
 
 // A tile of z z' has as many entries as a register has lanes. Tiles cover the lower triangle.
-constexpr Index tile_rows = 4, tile_cols = float_lanes / tile_rows;
+constexpr Index tile_rows = 4;
+constexpr Index tile_cols = float_lanes / tile_rows;
 // Single precision is summed over this many rows at most, to stay far below the ridge.
 constexpr Index rows_at_once = 32;
 
@@ -32,7 +33,9 @@ CellMoments::CellMoments(Index features, Index side, Index cells)
     strip_[y * padded_ + features] = splat(1.f);
 }
 
-Index CellMoments::edge(Index cell) const { return (2 * cell * side_ + cells_) / (2 * cells_); }
+Index CellMoments::edge(Index cell) const {
+  return (2 * cell * side_ + cells_) / (2 * cells_);
+}
 
 Index CellMoments::position(Index i, Index j) const {
   return entries_above(i / tile_rows) + j * tile_rows + i % tile_rows;

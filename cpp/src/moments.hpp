@@ -17,7 +17,9 @@ public:
 
   void accumulate(const std::vector<Plane> &planes);
 
-  auto at(Index row, Index column) const { return sums_.row(row * cells_ + column); }
+  auto at(Index row, Index column) const {
+    return sums_.row(row * cells_ + column);
+  }
 
   /// Where a cell's row holds the sum of z[i] z[j], for j <= i.
   Index position(Index i, Index j) const;

@@ -27,6 +27,8 @@ template <class Work> void parallel_for(Index count, Index grain, int threads, c
 }
 
 /// How many items of about `operations` multiply-adds each make a chunk worth a thread.
-constexpr Index grain_for(Index operations) { return 1 + 2'000'000 / (operations + 1); }
+constexpr Index grain_for(Index operations) {
+  return 1 + 2'000'000 / (operations + 1);
+}
 
 } // namespace pyindex

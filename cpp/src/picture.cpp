@@ -20,16 +20,23 @@ void write(Plane plane, Stack<std::uint8_t> planes, Index index) {
 } // namespace
 
 void prepare(Stack<const std::uint8_t> pixels, PictureView<std::uint8_t> out) {
-  const Index height = pixels.count, width = pixels.rows;
+  const Index height = pixels.count;
+  const Index width = pixels.rows;
   if (pixels.cols == 1) {
     const Stack<const std::uint8_t> grey{pixels.data, 1, height, width};
     return write(grey[0].cast<float>(), out.luma, 0);
   }
-  Plane luma(height, width), blue(height, width), red(height, width);
+  Plane luma(height, width);
+  Plane blue(height, width);
+  Plane red(height, width);
   const std::uint8_t *__restrict rgb = pixels.data;
-  float *__restrict y = luma.data(), *__restrict cb = blue.data(), *__restrict cr = red.data();
+  float *__restrict y = luma.data();
+  float *__restrict cb = blue.data();
+  float *__restrict cr = red.data();
   for (Index i = 0; i < height * width; ++i) {
-    const float r = rgb[3 * i], g = rgb[3 * i + 1], b = rgb[3 * i + 2];
+    const float r = rgb[3 * i];
+    const float g = rgb[3 * i + 1];
+    const float b = rgb[3 * i + 2];
     y[i] = g + 0.299f * (r - g) + 0.114f * (b - g); // Exactly g where the pixel is grey.
     cb[i] = 128 + (b - y[i]) * (1 / 1.772f);
     cr[i] = 128 + (r - y[i]) * (1 / 1.402f);

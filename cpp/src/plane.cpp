@@ -50,11 +50,14 @@ public:
 
 private:
   template <Index Registers> void apply(const Plane &in, Plane &out) const {
-    const Index width = in.cols(), taps = weights_.cols(), span = Registers * float_lanes;
+    const Index width = in.cols();
+    const Index taps = weights_.cols();
+    const Index span = Registers * float_lanes;
     for (Index start = 0; start < width; start += span)
       for (Index i = 0; i < outputs_; i += rows_at_once) {
         const Index x = std::min(start, width - span); // The last span overlaps the one before.
-        const float *from = &in(first_[i / rows_at_once], x), *weights = &weights_(i, 0);
+        const float *from = &in(first_[i / rows_at_once], x);
+        const float *weights = &weights_(i, 0);
         Floats sums[rows_at_once][Registers] = {};
         for (Index tap = 0; tap < taps; ++tap, from += width)
           for (Index r = 0; r < rows_at_once; ++r)
@@ -89,7 +92,9 @@ Filter gaussian(Index size, float sigma) {
 Filter triangle(Index inputs, Index outputs) {
   const double step = static_cast<double>(inputs) / static_cast<double>(outputs);
   const double radius = std::max(step, 1.0);
-  const auto centre = [=](Index i) { return (static_cast<double>(i) + 0.5) * step - 0.5; };
+  const auto centre = [=](Index i) {
+    return (static_cast<double>(i) + 0.5) * step - 0.5;
+  };
   return {inputs, outputs, radius, centre, [=](Index i, Index j) {
             return static_cast<float>(
                 std::max(0.0, 1 - std::abs(static_cast<double>(j) - centre(i)) / radius));
@@ -113,8 +118,8 @@ Plane transposed(const Plane &in) {
   Plane out(in.cols(), in.rows());
   for (Index top = 0; top < in.rows(); top += float_lanes)
     for (Index left = 0; left < in.cols(); left += float_lanes) {
-      const Index y = std::min(top, in.rows() - float_lanes),
-                  x = std::min(left, in.cols() - float_lanes);
+      const Index y = std::min(top, in.rows() - float_lanes);
+      const Index x = std::min(left, in.cols() - float_lanes);
       transpose_registers<float>([&](Index i) { return load(&in(y + i, x)); },
                                  [&](Index j, Floats column) { store(&out(x + j, y), column); });
     }
@@ -139,7 +144,8 @@ Plane resize(Plane plane, Index rows, Index cols) {
 }
 
 Plane along_x(const Plane &plane, float gain) {
-  const Index last = plane.cols() - 1, inner = plane.size() - 2;
+  const Index last = plane.cols() - 1;
+  const Index inner = plane.size() - 2;
   Plane slope(plane.rows(), plane.cols());
   // One run over all the rows; the entries that straddle two of them are then put right.
   Eigen::ArrayXf::Map(slope.data() + 1, inner) =

@@ -55,9 +55,15 @@ public:
   }
 
 private:
-  bool low_rank() const { return length_ < channels_; }
-  Matrix::RowsBlockXpr gram_of(Index lane) { return grams_.middleRows(lane * size_, size_); }
-  Stack<double> grams(Index count) { return {grams_.data(), count, size_, size_}; }
+  bool low_rank() const {
+    return length_ < channels_;
+  }
+  Matrix::RowsBlockXpr gram_of(Index lane) {
+    return grams_.middleRows(lane * size_, size_);
+  }
+  Stack<double> grams(Index count) {
+    return {grams_.data(), count, size_, size_};
+  }
 
   Index length_, channels_, size_;
   double ridge_;
@@ -75,7 +81,8 @@ double median_root(Eigen::VectorXf squares) {
 
 void window_logs(Eigen::Ref<const Matrix> frames, Windows windows, double ridge,
                  Eigen::Ref<RowMajor<float>> logs, int threads) {
-  const Index channels = frames.cols(), cost = windows.length * channels * channels;
+  const Index channels = frames.cols();
+  const Index cost = windows.length * channels * channels;
   const Index grain = round_up(grain_for(cost / 4), double_lanes);
   parallel_for(windows.count, grain, threads, [&](Index begin, Index end) {
     WindowBatch batch(windows.length, channels, ridge, std::min(end - begin, double_lanes));

@@ -7,7 +7,10 @@ namespace pyindex {
 
 inline constexpr Index row_block = 8;
 
-enum class Part { whole, upper };
+enum class Part {
+  whole,
+  upper
+};
 
 /// Zeros, with whole blocks of rows and whole registers of columns.
 template <class Scalar> RowMajor<Scalar> padded(Index rows, Index cols) {
@@ -24,7 +27,8 @@ void multiply_transposed(const RowMajor<Scalar> &left, const RowMajor<Scalar> &r
   for (Index i = 0; i < out.rows(); i += row_block)
     for (Index j = part == Part::upper ? i / lanes * lanes : 0; j < out.cols(); j += lanes) {
       Register<Scalar> sums[row_block] = {};
-      const Scalar *factors = left.data() + i, *row = right.data() + j;
+      const Scalar *factors = left.data() + i;
+      const Scalar *row = right.data() + j;
       for (Index k = 0; k < depth; ++k, factors += left.cols(), row += right.cols())
         for (Index u = 0; u < row_block; ++u)
           sums[u] += factors[u] * load(row);

@@ -29,7 +29,8 @@ using Function = void (*)(Spectra, const double *scales, Fault *faults);
 void take_logs(Spectra values, const double *scales, Fault *faults) {
   for (Index m = 0; m < values.cols(); ++m) {
     auto spectrum = values.col(m);
-    const double smallest = spectrum.minCoeff(), largest = spectrum.maxCoeff();
+    const double smallest = spectrum.minCoeff();
+    const double largest = spectrum.maxCoeff();
     if (smallest <= nearly_zero * largest) {
       if (faults[m] == Fault::none && smallest < -rounding * largest)
         faults[m] = Fault::indefinite;
@@ -63,11 +64,17 @@ void take_log1p_ratios(Spectra values, const double *scales, Fault *) {
 // Eigenvalues near zero keep their digits when the diagonal grows downwards, the way that QL
 // deflates. That matters only for channels in very different units; otherwise the order is empty.
 std::vector<Index> order_by_scale(const double *matrix, Index size) {
-  double smallest = std::numeric_limits<double>::max(), largest = 0, poison = 0;
-  const auto scale = [&](Index i) { return std::abs(matrix[i * (size + 1)]); };
-  for (Index i = 0; i < size; ++i)
-    smallest = std::min(smallest, scale(i)), largest = std::max(largest, scale(i)),
+  double smallest = std::numeric_limits<double>::max();
+  double largest = 0;
+  double poison = 0;
+  const auto scale = [&](Index i) {
+    return std::abs(matrix[i * (size + 1)]);
+  };
+  for (Index i = 0; i < size; ++i) {
+    smallest = std::min(smallest, scale(i));
+    largest = std::max(largest, scale(i));
     poison += scale(i) * 0;
+  }
   std::vector<Index> order(largest > 1e5 * smallest && poison == 0 ? size : 0);
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
@@ -81,7 +88,9 @@ Fault judge(bool finite, double asymmetry, double scale) {
   return asymmetry > rounding * scale ? Fault::not_symmetric : Fault::none;
 }
 
-double usable(double scale) { return scale > 1e-300 ? scale : 1; }
+double usable(double scale) {
+  return scale > 1e-300 ? scale : 1;
+}
 
 /// Applies a function to a register's worth of matrices at a time.
 class LaneBatch {
@@ -110,9 +119,12 @@ private:
     const double *from[double_lanes];
     for (Index lane = 0; lane < double_lanes; ++lane) {
       const auto matrix = in[std::min(lane, in.count - 1)];
-      orders_[lane] = order_by_scale(from[lane] = matrix.data(), size_);
-      if (!orders_[lane].empty())
-        from[lane] = (ordered_[lane] = matrix(orders_[lane], orders_[lane])).data();
+      from[lane] = matrix.data();
+      orders_[lane] = order_by_scale(matrix.data(), size_);
+      if (!orders_[lane].empty()) {
+        ordered_[lane] = matrix(orders_[lane], orders_[lane]);
+        from[lane] = ordered_[lane].data();
+      }
     }
     Index k = 0;
     for (; k + double_lanes <= size_ * size_; k += double_lanes)
@@ -124,10 +136,13 @@ private:
   }
 
   void normalise() {
-    Doubles scale{}, asymmetry{}, poison{};
+    Doubles scale{};
+    Doubles asymmetry{};
+    Doubles poison{};
     for (Index i = 0; i < size_; ++i)
       for (Index j = 0; j <= i; ++j) {
-        const Doubles lower = solver_.row(i)[j], difference = solver_.row(j)[i] - lower;
+        const Doubles lower = solver_.row(i)[j];
+        const Doubles difference = solver_.row(j)[i] - lower;
         poison += difference * 0;
         asymmetry = max(asymmetry, abs(difference));
         scale = max(scale, abs(lower));
@@ -135,7 +150,8 @@ private:
       }
     for (Index lane = 0; lane < double_lanes; ++lane) {
       faults_[lane] = judge(poison[lane] == 0, asymmetry[lane], scale[lane]);
-      scale[lane] = scales_[lane] = usable(scale[lane]);
+      scales_[lane] = usable(scale[lane]);
+      scale[lane] = scales_[lane];
     }
     const Doubles inverse = 1 / scale;
     for (Index i = 0; i < size_; ++i)
@@ -155,8 +171,10 @@ private:
     for (Index lane = 0; lane < out.count; ++lane) {
       for (Index rest = k; rest < size_ * size_; ++rest)
         out[lane].data()[rest] = (*outputs_[rest])[lane];
-      if (!orders_[lane].empty())
-        out[lane](orders_[lane], orders_[lane]) = ordered_[lane] = out[lane];
+      if (!orders_[lane].empty()) {
+        ordered_[lane] = out[lane];
+        out[lane](orders_[lane], orders_[lane]) = ordered_[lane];
+      }
     }
   }
 
@@ -182,8 +200,10 @@ Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Ma
   std::reverse(order.begin(), order.end());
   auto [values, vectors] = order.empty() ? solve_large(matrix) : solve_graded(matrix(order, order));
   function(Spectra(values.data(), values.size(), 1), &scale, &fault);
-  if (!order.empty())
-    vectors(order, Eigen::all) = matrix = vectors;
+  if (!order.empty()) {
+    matrix = vectors;
+    vectors(order, Eigen::all) = matrix;
+  }
   const Eigen::MatrixXd scaled = vectors * values.asDiagonal();
   matrix.triangularView<Eigen::Lower>() = scaled * vectors.transpose();
   out = matrix.selfadjointView<Eigen::Lower>();
@@ -192,7 +212,8 @@ Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Ma
 
 void apply(Function function, Stack<const double> in, Stack<double> out, Fault *faults,
            int threads) {
-  const Index size = in.rows, grain = grain_for(size * size * size);
+  const Index size = in.rows;
+  const Index grain = grain_for(size * size * size);
   // With most lanes empty, a matrix of some size is quicker on its own.
   if (size > largest_in_lanes || (size > 24 && 3 * in.count < double_lanes))
     return parallel_for(in.count, grain, threads, [&](Index begin, Index end) {

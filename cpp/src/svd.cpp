@@ -10,8 +10,10 @@ Svd::Svd(const Eigen::MatrixXd &matrix, bool with_vectors) {
   if (svd.info() != Eigen::Success)
     throw NoConvergence();
   values = svd.singularValues();
-  if (with_vectors)
-    left = svd.matrixU(), right = svd.matrixV();
+  if (with_vectors) {
+    left = svd.matrixU();
+    right = svd.matrixV();
+  }
 }
 
 } // namespace pyindex

@@ -7,7 +7,11 @@ namespace pyindex::grassmann {
 
 using Basis = Eigen::Ref<const Matrix>;
 
-enum class Metric { arc, projection, binet_cauchy };
+enum class Metric {
+  arc,
+  projection,
+  binet_cauchy
+};
 
 /// The principal angles, ascending: as many as the narrower basis has columns.
 Eigen::VectorXd principal_angles(Basis a, Basis b);

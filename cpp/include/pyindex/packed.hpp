@@ -9,7 +9,9 @@
 
 namespace pyindex {
 
-constexpr Index packed_length(Index size) { return size * (size + 1) / 2; }
+constexpr Index packed_length(Index size) {
+  return size * (size + 1) / 2;
+}
 
 inline Index unpacked_size(Index length) {
   return static_cast<Index>(std::sqrt(2.0 * static_cast<double>(length)));

@@ -35,7 +35,9 @@ template <class Scalar> struct Stack {
     return {data + begin * rows * cols, end - begin, rows, cols};
   }
 
-  operator Stack<const Scalar>() const { return {data, count, rows, cols}; }
+  operator Stack<const Scalar>() const {
+    return {data, count, rows, cols};
+  }
 };
 
 } // namespace pyindex
