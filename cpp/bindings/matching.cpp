@@ -44,10 +44,10 @@ void bind_matching(py::module_ &module) {
   module.def("reduce_groups", reduce_rows<double>);
   module.def("find_looks", [](const Array<float> &vectors, const Ids &members, const Ids &starts,
                               float closeness) {
-    auto looks =
-        without_gil(find_looks, table(vectors), checked_groups(members, starts, vectors.shape(0)),
-                    starts.size() - 1, closeness);
-    return std::tuple(std::move(looks.directions), std::move(looks.groups));
+    auto prototypes = without_gil(find_prototypes, table(vectors),
+                                  checked_groups(members, starts, vectors.shape(0)),
+                                  starts.size() - 1, closeness);
+    return std::tuple(std::move(prototypes.directions), std::move(prototypes.groups));
   });
   module.def("nearest_rows", [](const Array<float> &probes, const Array<float> &vectors,
                                 const Ids &candidates, Index count, int threads) {
@@ -64,7 +64,8 @@ void bind_matching(py::module_ &module) {
     auto distinct = first_distinct(table(labels), table(cosines), count);
     return std::tuple(std::move(distinct.ids), std::move(distinct.cosines));
   });
-  // Checking every member would cost more than the scoring: `Roster` builds them, and is trusted.
+  // The members are not checked here, because that would cost more than the scoring. Python builds
+  // them from its own arrays, never from a user's input.
   module.def("score_groups", [](const Array<float> &probes, const Array<float> &vectors,
                                 const Ids &members, const Ids &starts, const Ids &candidates,
                                 int threads) {

@@ -5,14 +5,12 @@
 #include "moments.hpp"
 #include "parallel.hpp"
 #include "pyindex/packed.hpp"
+#include "pyindex/tolerances.hpp"
 
 namespace pyindex {
 namespace {
 
-// Single precision is twice as fast, and rounds an eigenvalue by far less than this ridge.
-constexpr double smallest_single_ridge = 1e-3;
-
-/// Takes the logs of regions' Gaussians, a register's worth at a time, and writes them in turn.
+/// Takes the logs of regions' Gaussians, one per SIMD lane, and writes them in order to `out`.
 template <class Scalar> class GaussianLogs {
 public:
   GaussianLogs(const Recipe &recipe, const CellMoments &cells, Index size, float *out)
@@ -44,7 +42,7 @@ public:
       lane_numbers[lane] = static_cast<Scalar>(lane);
     const auto used = lane_numbers < static_cast<Scalar>(filled_);
     for (Index i = 0; i < size_; ++i)
-      for (Index j = 0; j <= i; ++j) // Spare lanes get zeros, which add no sweeps.
+      for (Index j = 0; j <= i; ++j) // Unused lanes get zeros, which are already diagonal.
         solver_.row(i)[j] = used ? solver_.row(i)[j] : Register<Scalar>{};
     solver_.solve();
     auto values = Eigen::ArrayX<Scalar>::Map(reinterpret_cast<Scalar *>(solver_.values().data()),
@@ -62,7 +60,7 @@ private:
   Index filled_ = 0;
   LaneEigensolver<Scalar> solver_;
   std::vector<Register<Scalar>> composed_;
-  std::vector<Index> positions_; // Of the lower triangle's entries among the sums, row by row.
+  std::vector<Index> positions_; // Where `sums` holds each entry of the lower triangle.
   float *out_;
 };
 
@@ -100,8 +98,9 @@ std::vector<float> mirror_signs(const Recipe &recipe) {
 
 void describe(std::span<const Picture> pictures, const Recipe &recipe, Stack<float> logs,
               int threads) {
-  const auto run = recipe.ridge < smallest_single_ridge ? describe_in<double> : describe_in<float>;
-  // As many pictures as there are lanes fill whole registers, whatever the number of regions.
+  const auto run =
+      recipe.ridge < tolerance::smallest_float_ridge ? describe_in<double> : describe_in<float>;
+  // A chunk has as many pictures as there are lanes, so its regions always fill whole registers.
   parallel_for(logs.count, float_lanes, threads, [&](Index begin, Index end) {
     run(pictures.subspan(begin, end - begin), recipe, unpacked_size(logs.cols), logs[begin].data());
   });

@@ -4,9 +4,10 @@
 namespace pyindex {
 namespace {
 
-constexpr float neighbourhood = 4; // The blur over which brightness and contrast are judged.
+// The sigma, in pixels, of the blur that estimates local brightness and contrast.
+constexpr float neighbourhood = 4;
 
-/// First and second derivatives at one scale, weighted to be of like size.
+/// First and second derivatives at one scale, weighted to have similar magnitudes.
 struct Jet {
   Plane x, y, xx, yy, xy;
 
@@ -122,7 +123,7 @@ void add_colour(Features &features, const Plane &grey, const Picture &picture, f
       return Plane::Zero(side, side);
     return unit * channel(picture.chroma, index, 128, side);
   };
-  // Each primary, less the brightness.
+  // These planes hold each primary colour minus the brightness.
   const Plane blue = difference(0, 1.772f);
   const Plane red = difference(1, 1.402f);
   const Plane green = (0.299f * red + 0.114f * blue) * (-1 / 0.587f);

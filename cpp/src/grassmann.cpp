@@ -2,6 +2,7 @@
 
 #include "lane_eigensolver.hpp"
 #include "parallel.hpp"
+#include "pyindex/tolerances.hpp"
 #include "svd.hpp"
 
 namespace pyindex::grassmann {
@@ -13,17 +14,17 @@ double from_angles(const Eigen::ArrayXd &angles, Metric metric) {
     return angles.matrix().norm();
   case Metric::projection:
     return angles.sin().matrix().norm();
-  default: // 1 - prod cos^2, without cancelling when all angles are small.
+  default: // This form of 1 - prod cos^2 avoids cancellation when all angles are small.
     return std::sqrt(std::abs(std::expm1((-angles.sin().square()).log1p().sum())));
   }
 }
 
-/// Distances from the eigenvalues of (A'B)(A'B)', the squared cosines, a register at a time.
+/// Computes one distance per SIMD lane from the squared cosines, the eigenvalues of (A'B)(A'B)'.
 class CosineBatch {
 public:
   CosineBatch(Index narrow, Index wide) : narrow_(narrow), wide_(wide), solver_(narrow) {}
 
-  /// `products` holds A'B for up to a register's worth of wider bases B, side by side.
+  /// `products` holds A'B for at most one wider basis B per lane, side by side.
   void solve(Eigen::Ref<const Matrix> products) {
     const Index pairs = products.cols() / wide_;
     for (Index lane = 0; lane < pairs; ++lane)
@@ -40,12 +41,14 @@ public:
     solver_.solve_values();
   }
 
-  /// False where squaring cost too many digits: at a right angle, or between near twins.
+  /// Returns false if squaring lost too many digits, which happens near a right angle and between
+  /// nearly equal subspaces.
   bool distance(Index lane, Metric metric, double &result) {
     for (Index i = 0; i < narrow_; ++i)
       squares_[i] = std::min(solver_.values()[i][lane], 1.0);
     const double sines = (1 - squares_).sum();
-    if (sines < 1e-6 || (metric == Metric::arc && squares_.minCoeff() < 1e-12))
+    if (sines < tolerance::smallest_squared_sines ||
+        (metric == Metric::arc && squares_.minCoeff() < tolerance::smallest_squared_cosine))
       return false;
     result = std::sqrt(metric == Metric::arc          ? squares_.sqrt().acos().square().sum()
                        : metric == Metric::projection ? sines
@@ -60,7 +63,7 @@ private:
   Eigen::ArrayXd squares_{narrow_};
 };
 
-Matrix side_by_side(Stack<const double> bases) {
+Matrix concatenate_columns(Stack<const double> bases) {
   Matrix joined(bases.rows, bases.count * bases.cols);
   for (Index i = 0; i < bases.count; ++i)
     joined.middleCols(i * bases.cols, bases.cols) = bases[i];
@@ -89,8 +92,10 @@ Matrix pairwise_distances(Stack<const double> a, Stack<const double> b, Metric m
   if (a.cols > b.cols)
     return pairwise_distances(b, a, metric, threads).transpose();
   const bool same = a.data == b.data && a.count == b.count && a.cols == b.cols;
-  const Matrix left = side_by_side(a);
-  const Matrix right = side_by_side(b);
+  const Matrix left = concatenate_columns(a);
+  const Matrix right = concatenate_columns(b);
+  // A block has about 128 columns. Larger blocks make the matrix product more efficient, but take
+  // more cache and divide less evenly among threads ("pairwise arc" in `benchmarks.speed kernels`).
   const Index block = round_up(1 + 128 / a.cols, double_lanes);
   Matrix distances = Matrix::Zero(a.count, b.count);
   parallel_for(a.count, block, threads, [&](Index top, Index bottom) {

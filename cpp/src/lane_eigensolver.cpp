@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace pyindex {
-namespace {
-
-constexpr int max_sweeps = 60; // Per eigenvalue. Wilkinson's shift needs about two.
-
-} // namespace
 
 // An odd stride keeps a column's entries out of each other's cache sets.
 template <class Scalar>
@@ -74,7 +69,8 @@ template <class Scalar> void LaneEigensolver<Scalar>::tridiagonalise() {
     diagonal_[i] = row(i)[i];
 }
 
-// The product grows from the top left corner, over the vectors that it has used up.
+// Multiplies the reflections together in place. The product grows from the top left corner, and
+// overwrites the Householder vectors that have already been applied.
 template <class Scalar> void LaneEigensolver<Scalar>::accumulate_reflections() {
   for (Index k = 1; k <= size_; ++k) {
     for (Index j = 0; j < k - 1; ++j)
@@ -98,7 +94,8 @@ template <class Scalar> void LaneEigensolver<Scalar>::accumulate_reflections() {
   }
 }
 
-// Negligible off-diagonals become zero. A lane with no other left starts and ends at the bottom.
+// Sets negligible off-diagonal entries to zero, and finds each lane's first unreduced block. A lane
+// that is already diagonal gets an empty block at the last row.
 template <class Scalar> auto LaneEigensolver<Scalar>::first_blocks(Index first) -> Blocks {
   Lanes *__restrict d = diagonal_.data();
   Lanes *__restrict e = off_diagonal_.data();
@@ -126,9 +123,9 @@ template <class Scalar> auto LaneEigensolver<Scalar>::first_blocks(Index first) 
   return {start, end, top - square / (half_gap + (half_gap < 0 ? -radius : radius))};
 }
 
-// Lanes go at their own pace, so none waits for another's slow eigenvalue.
+// Each lane works on its own block, so an eigenvalue that converges slowly delays no other lane.
 template <class Scalar> template <bool Vectors> void LaneEigensolver<Scalar>::diagonalise() {
-  for (Index sweeps = 0, first = 0; sweeps < max_sweeps * size_; ++sweeps) {
+  for (Index sweeps = 0, first = 0; sweeps < tolerance::max_ql_sweeps * size_; ++sweeps) {
     const Blocks blocks = first_blocks(first);
     first = static_cast<Index>(-largest<Scalar>(-blocks.start));
     if (first == size_ - 1)
@@ -165,7 +162,7 @@ void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
     const Lanes below = d[i + 1] - moved;
     const Lanes stretched = (d[i] - below) * bulge + 2 * b * g;
     e[i + 1] = was_inside ? (inside ? length : g) : e[i + 1];
-    // The next step waits for these two, so they do without the root, which is slow.
+    // The next iteration depends on these two values, so they avoid the slow square root.
     moved = rotates ? bulge * inverse * stretched : Lanes{};
     g = rotates ? g * inverse * stretched - b : inside ? b : d[i] - shift;
     d[i + 1] = below + moved;
@@ -186,7 +183,8 @@ void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
   e[first] = static_cast<Scalar>(first) == start ? g : e[first];
 }
 
-// Two rows by four columns at a time. The sums past the diagonal are computed, and dropped.
+// The product is computed in tiles of two rows by four columns. Sums above the diagonal are
+// dropped.
 template <class Scalar> void LaneEigensolver<Scalar>::compose(Lanes *lower) {
   Lanes *__restrict first = scratch_.data();
   Lanes *__restrict second = first + size_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lanes.hpp"
+#include "pyindex/tolerances.hpp"
 
 namespace pyindex {
 
@@ -22,12 +23,15 @@ public:
     return &matrix_[i * stride_];
   }
 
-  /// The eigenvalues, in no order.
+  /// Returns the eigenvalues, unsorted.
   std::vector<Lanes> &values() {
     return diagonal_;
   }
 
+  /// Computes the eigenvalues and the eigenvectors.
   void solve();
+
+  /// Computes only the eigenvalues.
   void solve_values();
 
   /// Write the lower triangle of V' diag(values) V, row after row with no gaps.
@@ -35,8 +39,7 @@ public:
 
 private:
   static constexpr Scalar epsilon = std::numeric_limits<Scalar>::epsilon();
-  // Smaller entries count as zero, so that squares cannot underflow.
-  static constexpr Scalar tiny = std::is_same_v<Scalar, float> ? 1e-15 : 1e-140;
+  static constexpr Scalar tiny = tolerance::negligible_entry<Scalar>;
 
   /// In each lane, the first and last row of the topmost block that is not yet diagonal.
   struct Blocks {

@@ -8,15 +8,19 @@
 #include <utility>
 #include <vector>
 
+#include "pyindex/tolerances.hpp"
+
 namespace pyindex {
 namespace {
 
 using Eigen::all, Eigen::ArrayXd, Eigen::MatrixXd, Eigen::VectorXd;
 using Columns = std::vector<Index>;
 
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
+using tolerance::epsilon;
+
+// Blocks up to this size go to Eigen's QR iteration. Larger leaves need fewer merges, but more
+// scalar rotations (400x400 `logm` in `benchmarks.speed kernels`).
 constexpr Index largest_leaf = 16;
-constexpr int max_steps = 400; // Four or five are usual.
 
 // Eigen's QR iteration goes wrong where the square of an entry underflows.
 MatrixXd without_below(double smallest, const MatrixXd &entries) {
@@ -46,7 +50,7 @@ Root secular_root(const ArrayXd &poles, const ArrayXd &weights, Index j) {
   double high = std::max(0.0, other / 2);
   double step = other / 2;
   ArrayXd inverse, terms;
-  for (int steps = 0; steps < max_steps; ++steps) {
+  for (int steps = 0; steps < tolerance::max_secular_steps; ++steps) {
     inverse = (poles - pole - step).inverse();
     terms = weights * inverse;
     const double left = terms.head(before).sum();
@@ -74,7 +78,7 @@ Root secular_root(const ArrayXd &poles, const ArrayXd &weights, Index j) {
   throw NoConvergence();
 }
 
-/// Of diag(poles) + zz', where the poles ascend strictly and no entry of z is negligible.
+/// Diagonalises diag(poles) + zz', where the poles ascend strictly and no entry of z is negligible.
 Eigensystem solve_rank_one(const ArrayXd &poles, const ArrayXd &z) {
   const Index size = poles.size();
   const ArrayXd weights = z.square();
@@ -98,7 +102,8 @@ Eigensystem solve_rank_one(const ArrayXd &poles, const ArrayXd &z) {
   return system;
 }
 
-/// The columns that adding zz' still moves, by ascending value. Equal values are rotated apart.
+/// Returns the columns that the update zz' changes, by ascending eigenvalue. Of two nearly equal
+/// eigenvalues, one is deflated by a Givens rotation.
 Columns deflate(Eigensystem &system, ArrayXd &z) {
   VectorXd &d = system.values;
   Columns order(d.size());
@@ -106,9 +111,8 @@ Columns deflate(Eigensystem &system, ArrayXd &z) {
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(), [&](Index i, Index j) { return d[i] < d[j]; });
   const double reach = z.matrix().norm();
-  const double negligible = 2 * epsilon;
   for (const Index i : order) {
-    if (reach * std::abs(z[i]) <= negligible)
+    if (reach * std::abs(z[i]) <= tolerance::deflation)
       continue;
     if (!moved.empty()) {
       const Index p = moved.back();
@@ -116,7 +120,7 @@ Columns deflate(Eigensystem &system, ArrayXd &z) {
       const double gap = d[i] - d[p];
       const double c = z[i] / length;
       const double s = z[p] / length;
-      if (std::abs(gap * c * s) <= negligible) {
+      if (std::abs(gap * c * s) <= tolerance::deflation) {
         system.vectors.applyOnTheRight(p, i, Eigen::JacobiRotation(c, s));
         d[p] += gap * s * s;
         d[i] -= gap * s * s;
@@ -129,24 +133,25 @@ Columns deflate(Eigensystem &system, ArrayXd &z) {
   return moved;
 }
 
-/// A tridiagonal matrix of norm about 1 is two halves, and a coupling of rank one.
-Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &beside) {
+/// Diagonalises a tridiagonal matrix of norm about 1 by splitting it into two halves and a rank-one
+/// update.
+Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &subdiagonal) {
   const Index size = diagonal.size();
   const Index top = size / 2;
   const Index bottom = size - top;
   if (size <= largest_leaf) {
     Eigen::SelfAdjointEigenSolver<MatrixXd> solver;
-    solver.computeFromTridiagonal(diagonal, beside);
+    solver.computeFromTridiagonal(diagonal, subdiagonal);
     return converged(solver);
   }
-  const double coupling = beside[top - 1];
+  const double coupling = subdiagonal[top - 1];
   const double share = std::sqrt(std::abs(coupling));
   diagonal.segment(top - 1, 2).array() -= std::abs(coupling);
   Eigensystem system{VectorXd(size), MatrixXd::Zero(size, size)};
   const std::pair<Index, Index> halves[] = {{0, top}, {top, bottom}};
   for (const auto &[first, rows] : halves) {
     const auto half =
-        solve_tridiagonal(diagonal.segment(first, rows), beside.segment(first, rows - 1));
+        solve_tridiagonal(diagonal.segment(first, rows), subdiagonal.segment(first, rows - 1));
     system.values.segment(first, rows) = half.values;
     system.vectors.block(first, first, rows, rows) = half.vectors;
   }
@@ -175,18 +180,18 @@ Eigensystem solve_tridiagonal(VectorXd diagonal, const VectorXd &beside) {
 Eigensystem solve_large(const MatrixXd &matrix) {
   const Eigen::Tridiagonalization<MatrixXd> reduced(matrix);
   const VectorXd diagonal = reduced.diagonal();
-  const VectorXd beside = reduced.subDiagonal();
-  const double norm =
-      diagonal.lpNorm<Eigen::Infinity>() + beside.lpNorm<Eigen::Infinity>() + 1e-300;
+  const VectorXd subdiagonal = reduced.subDiagonal();
+  const double norm = diagonal.lpNorm<Eigen::Infinity>() + subdiagonal.lpNorm<Eigen::Infinity>() +
+                      tolerance::smallest_scale;
   Eigensystem system =
-      solve_tridiagonal(diagonal / norm, without_below(epsilon * epsilon, beside / norm));
+      solve_tridiagonal(diagonal / norm, without_below(epsilon * epsilon, subdiagonal / norm));
   system.values *= norm;
   system.vectors.applyOnTheLeft(reduced.matrixQ());
   return system;
 }
 
 Eigensystem solve_graded(const MatrixXd &matrix) {
-  MatrixXd safe = without_below(1e-100, matrix);
+  MatrixXd safe = without_below(tolerance::negligible_qr_entry, matrix);
   safe.diagonal() = matrix.diagonal();
   return converged(Eigen::SelfAdjointEigenSolver<MatrixXd>(safe));
 }

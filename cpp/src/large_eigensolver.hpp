@@ -4,18 +4,18 @@
 
 namespace pyindex {
 
-/// The eigenvalues in no order, and their vectors as columns.
+/// The eigenvalues unsorted, and their vectors as columns.
 struct Eigensystem {
   Eigen::VectorXd values;
   Eigen::MatrixXd vectors;
 };
 
-/// Of one symmetric matrix with entries up to about 1, by divide and conquer. Its work is matrix
-/// products, where that of Eigen's solver is single rotations. Errors are relative to the largest
-/// eigenvalue.
+/// Diagonalises one symmetric matrix with entries up to about 1, by divide and conquer. Its work is
+/// matrix products, where that of Eigen's solver is single rotations. Errors are relative to the
+/// largest eigenvalue.
 Eigensystem solve_large(const Eigen::MatrixXd &matrix);
 
-/// Eigen's QR iteration, which keeps the digits of small eigenvalues if the diagonal falls.
+/// Uses Eigen's QR iteration, which keeps small eigenvalues accurate if the diagonal is descending.
 Eigensystem solve_graded(const Eigen::MatrixXd &matrix);
 
 } // namespace pyindex

@@ -4,20 +4,28 @@
 #include <limits>
 
 #include "parallel.hpp"
+#include "pyindex/tolerances.hpp"
 
 namespace pyindex {
 namespace {
 
-constexpr double nothing = -std::numeric_limits<double>::infinity();
-constexpr Index looks_compared = 32; // The latest of its group, so that the work stays linear.
+constexpr double no_score = -std::numeric_limits<double>::infinity();
 
-// From the distance, which tells near twins apart where a float dot product rounds both to 1.
+// A row is compared with only this many of its group's latest prototypes, which keeps the work
+// linear. More would find fewer duplicate prototypes and build more slowly (`benchmarks.speed
+// looks`).
+constexpr Index prototypes_compared = 32;
+
+// The cosine is computed from the distance, which separates near duplicates. A float dot product
+// would round their cosines to 1.
 double cosine(const Vectors &probes, Index probe, const Vectors &vectors, Index row) {
   return 1 - 0.5 * (probes.row(probe) - vectors.row(row)).squaredNorm();
 }
 
 // Candidates lie anywhere in a large array, and fetching one takes longer than scoring it.
-constexpr Index ahead = 4;
+// Prefetching further ahead hides more latency, but may evict rows before their use
+// (`benchmarks.speed hard`).
+constexpr Index prefetch_distance = 4;
 void prefetch(const Vectors &vectors, Index row) {
   for (Index j = 0; j < vectors.cols(); j += 16)
     __builtin_prefetch(vectors.data() + row * vectors.cols() + j);
@@ -63,8 +71,8 @@ RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups g
 template RowMajor<float> reduce_groups(Eigen::Map<const RowMajor<float>>, Groups, Index, bool);
 template RowMajor<double> reduce_groups(Eigen::Map<const RowMajor<double>>, Groups, Index, bool);
 
-Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness) {
-  // Room for a look per row. What is never written takes no memory.
+Prototypes find_prototypes(Vectors vectors, Groups groups, Index count, float closeness) {
+  // There is room for one prototype per row. Pages that are never written take no memory.
   RowMajor<float> sums(groups.starts[count], vectors.cols());
   Eigen::VectorXf lengths(sums.rows());
   Eigen::VectorX<std::int64_t> owners(sums.rows());
@@ -73,24 +81,26 @@ Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness) {
     const Index first = found;
     for (Index m = groups.starts[group]; m < groups.starts[group + 1]; ++m) {
       const auto row = vectors.row(groups.members[m]);
-      Index home = found;
+      Index chosen = found;
       float best = closeness;
-      for (Index look = std::max(first, found - looks_compared); look < found; ++look)
-        if (const float similarity = sums.row(look).dot(row) / lengths[look]; similarity >= best) {
-          home = look;
+      for (Index prototype = std::max(first, found - prototypes_compared); prototype < found;
+           ++prototype)
+        if (const float similarity = sums.row(prototype).dot(row) / lengths[prototype];
+            similarity >= best) {
+          chosen = prototype;
           best = similarity;
         }
-      if (home == found) {
-        sums.row(home).setZero();
+      if (chosen == found) {
+        sums.row(chosen).setZero();
         owners[found++] = group;
       }
-      sums.row(home) += row;
-      lengths[home] = std::max(sums.row(home).norm(), 1e-12f);
+      sums.row(chosen) += row;
+      lengths[chosen] = std::max(sums.row(chosen).norm(), tolerance::smallest_norm);
     }
   }
   sums.conservativeResize(found, Eigen::NoChange);
-  for (Index look = 0; look < found; ++look)
-    sums.row(look) /= lengths[look];
+  for (Index prototype = 0; prototype < found; ++prototype)
+    sums.row(prototype) /= lengths[prototype];
   return {std::move(sums), owners.head(found)};
 }
 
@@ -100,13 +110,13 @@ Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index 
   Nearest nearest{{probes.rows(), count}, {probes.rows(), count}};
   const Index grain = grain_for(8 * cols * vectors.cols());
   parallel_for(probes.rows(), grain, threads, [&](Index begin, Index end) {
-    std::vector<std::pair<double, Index>> ranked(cols); // Of equal rows, the oldest comes first.
+    std::vector<std::pair<double, Index>> ranked(cols); // Ties go to the lower row.
     for (Index i = begin; i < end; ++i) {
       for (Index c = 0; c < cols; ++c) {
-        if (c + ahead < cols && candidates(i, c + ahead) >= 0)
-          prefetch(vectors, candidates(i, c + ahead));
+        if (c + prefetch_distance < cols && candidates(i, c + prefetch_distance) >= 0)
+          prefetch(vectors, candidates(i, c + prefetch_distance));
         const Index row = candidates(i, c);
-        ranked[c] = {row < 0 ? -nothing : -cosine(probes, i, vectors, row), row};
+        ranked[c] = {row < 0 ? -no_score : -cosine(probes, i, vectors, row), row};
       }
       std::partial_sort(ranked.begin(), ranked.begin() + count, ranked.end());
       for (Index c = 0; c < count; ++c) {
@@ -119,9 +129,9 @@ Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index 
 }
 
 Nearest first_distinct(Indices labels, Eigen::Map<const Matrix> cosines, Index count) {
-  Nearest distinct{Matrix::Constant(labels.rows(), count, nothing),
+  Nearest distinct{Matrix::Constant(labels.rows(), count, no_score),
                    RowMajor<std::int64_t>::Constant(labels.rows(), count, -1)};
-  std::vector<std::int64_t> seen; // In order.
+  std::vector<std::int64_t> seen; // This stays sorted.
   for (Index i = 0; i < labels.rows(); ++i) {
     seen.clear();
     for (Index c = 0; c < labels.cols() && std::ssize(seen) < count; ++c) {
@@ -140,7 +150,7 @@ GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices
                          int threads) {
   const Index rows = candidates.rows();
   const Index cols = candidates.cols();
-  const RowMajor<double> none = RowMajor<double>::Constant(rows, cols, nothing);
+  const RowMajor<double> none = RowMajor<double>::Constant(rows, cols, no_score);
   GroupScores scores{none, none, RowMajor<std::int64_t>::Constant(rows, cols, -1)};
   parallel_for(rows, grain_for(32 * cols * vectors.cols()), threads, [&](Index begin, Index end) {
     std::vector<std::pair<Index, Index>> pairs; // A candidate's column, and one of its rows.
@@ -151,8 +161,8 @@ GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices
           for (Index m = groups.starts[group]; m < groups.starts[group + 1]; ++m)
             pairs.emplace_back(c, groups.members[m]);
       for (Index p = 0; p < std::ssize(pairs); ++p) {
-        if (p + ahead < std::ssize(pairs))
-          prefetch(vectors, pairs[p + ahead].second);
+        if (p + prefetch_distance < std::ssize(pairs))
+          prefetch(vectors, pairs[p + prefetch_distance].second);
         const auto [c, row] = pairs[p];
         const double score = cosine(probes, i, vectors, row);
         scores.total(i, c) = scores.nearest_row(i, c) < 0 ? score : scores.total(i, c) + score;

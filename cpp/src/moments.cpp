@@ -10,7 +10,9 @@ namespace {
 // A tile of z z' has as many entries as a register has lanes. Tiles cover the lower triangle.
 constexpr Index tile_rows = 4;
 constexpr Index tile_cols = float_lanes / tile_rows;
-// Single precision is summed over this many rows at most, to stay far below the ridge.
+// Sums are kept in float for at most this many rows, and then added to doubles. More rows need
+// fewer conversions, but bring the rounding error closer to the ridge ("describe" in
+// `benchmarks.speed kernels`).
 constexpr Index rows_at_once = 32;
 
 constexpr Index entries_above(Index tile_row) {

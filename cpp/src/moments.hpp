@@ -10,7 +10,7 @@ namespace pyindex {
 /// Sums of z z' over each cell of a grid, where z is a pixel's features followed by a 1.
 ///
 /// A register holds neighbouring pixels, so each product is summed down a strip of columns. A
-/// register's worth of such sums is then transposed, and each column joins its cell.
+/// square tile of such sums is then transposed, and each pixel column is added to its cell.
 class CellMoments {
 public:
   CellMoments(Index features, Index side, Index cells);
@@ -30,7 +30,7 @@ private:
   template <Index Height> void add_tiles(Index i, Index rows, Index left, Index first_cell);
 
   Index features_, side_, cells_, padded_;
-  std::vector<Index> cell_of_; // Each column of pixels.
+  std::vector<Index> cell_of_; // The cell that each column of pixels lies in.
   std::vector<Floats> strip_;  // Row after row, with each row's features together.
   Matrix sums_;
 };

@@ -18,15 +18,17 @@ template <class Work> void parallel_for(Index count, Index grain, int threads, c
     for (Index begin; (begin = next.fetch_add(grain)) < count;)
       work(begin, std::min(begin + grain, count));
   };
-  std::vector<std::future<void>> helpers;
+  std::vector<std::future<void>> workers;
   for (Index t = 1; t < std::min<Index>(threads, count / grain); ++t)
-    helpers.push_back(std::async(std::launch::async, drain));
+    workers.push_back(std::async(std::launch::async, drain));
   drain();
-  for (auto &helper : helpers)
-    helper.get();
+  for (auto &worker : workers)
+    worker.get();
 }
 
-/// How many items of about `operations` multiply-adds each make a chunk worth a thread.
+/// Returns how many items of about `operations` multiply-adds each make one chunk. Larger chunks
+/// repay the start of a thread better, but leave small batches on one thread (`benchmarks.speed
+/// scaling`). Callers scale `operations` up for work that waits on memory.
 constexpr Index grain_for(Index operations) {
   return 1 + 2'000'000 / (operations + 1);
 }

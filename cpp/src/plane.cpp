@@ -9,7 +9,9 @@
 namespace pyindex {
 namespace {
 
-constexpr Index rows_at_once = 4; // Neighbouring rows of a result share most of their inputs.
+// Neighbouring output rows share most of their inputs, so they are computed together. More rows
+// save loads, but their sums must fit in registers ("describe" in `benchmarks.speed kernels`).
+constexpr Index rows_at_once = 4;
 
 /// A banded matrix. Each block of its rows mixes one run of input rows.
 class Filter {
@@ -101,13 +103,18 @@ Filter triangle(Index inputs, Index outputs) {
           }};
 }
 
-/// A filter takes longer to make than to apply, and most pictures are of a few sizes.
+// Each thread keeps about this many filters. More would take memory, and fewer would rebuild
+// filters when pictures have many sizes (`benchmarks.speed builds`).
+constexpr std::size_t most_cached_filters = 256;
+
+/// Caches filters, because one takes longer to build than to apply and most pictures share a few
+/// sizes.
 template <class Size>
-const Filter &remembered(Filter (*make)(Index, Size), Index inputs, Size size) {
+const Filter &cached_filter(Filter (*make)(Index, Size), Index inputs, Size size) {
   thread_local std::map<std::pair<Index, Size>, Filter> filters;
   if (const auto known = filters.find({inputs, size}); known != filters.end())
     return known->second;
-  if (filters.size() > 256)
+  if (filters.size() > most_cached_filters)
     filters.clear();
   return filters.emplace(std::pair(inputs, size), make(inputs, size)).first->second;
 }
@@ -129,15 +136,15 @@ Plane transposed(const Plane &in) {
 } // namespace
 
 Plane blur(const Plane &plane, float sigma) {
-  const Filter &filter = remembered(gaussian, plane.rows(), sigma);
+  const Filter &filter = cached_filter(gaussian, plane.rows(), sigma);
   return transposed(filter(transposed(filter(plane))));
 }
 
 Plane resize(Plane plane, Index rows, Index cols) {
   if (plane.rows() != rows)
-    plane = remembered(triangle, plane.rows(), rows)(plane);
+    plane = cached_filter(triangle, plane.rows(), rows)(plane);
   if (plane.cols() != cols) {
-    const Filter &filter = remembered(triangle, plane.cols(), cols);
+    const Filter &filter = cached_filter(triangle, plane.cols(), cols);
     plane = transposed(filter(transposed(plane)));
   }
   return plane;
@@ -147,7 +154,8 @@ Plane along_x(const Plane &plane, float gain) {
   const Index last = plane.cols() - 1;
   const Index inner = plane.size() - 2;
   Plane slope(plane.rows(), plane.cols());
-  // One run over all the rows; the entries that straddle two of them are then put right.
+  // All the rows are differenced as one array. The border entries, which mix two rows, are then
+  // replaced.
   Eigen::ArrayXf::Map(slope.data() + 1, inner) =
       (Eigen::ArrayXf::Map(plane.data() + 2, inner) - Eigen::ArrayXf::Map(plane.data(), inner)) *
       (gain / 2);

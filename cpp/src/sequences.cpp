@@ -11,7 +11,7 @@
 namespace pyindex::sequences {
 namespace {
 
-/// Computes the logs of a register's worth of windows at a time.
+/// Computes the logs of several windows at a time, one per SIMD lane.
 class WindowBatch {
 public:
   WindowBatch(Index length, Index channels, double ridge, Index lanes)
@@ -38,7 +38,7 @@ public:
   }
 
   void solve(Index count) {
-    spd::Fault faults[double_lanes]; // Gram matrices of finite frames have none.
+    spd::Fault faults[double_lanes]; // These are ignored, because finite frames cause no error.
     (low_rank() ? spd::log1p_ratio : spd::log)(grams(count), grams(count), faults, 1);
   }
 

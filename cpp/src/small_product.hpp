@@ -5,6 +5,8 @@
 
 namespace pyindex {
 
+// This many output rows are summed at once. More rows reuse each load more often, but need more
+// registers and padding ("20-frame windows" in `benchmarks.speed kernels`).
 inline constexpr Index row_block = 8;
 
 enum class Part {
@@ -12,14 +14,14 @@ enum class Part {
   upper
 };
 
-/// Zeros, with whole blocks of rows and whole registers of columns.
+/// Returns a zero matrix, rounded up to whole blocks of rows and whole registers of columns.
 template <class Scalar> RowMajor<Scalar> padded(Index rows, Index cols) {
   const Index lanes = lanes_of<Scalar>;
   return RowMajor<Scalar>::Zero(round_up(rows, row_block),
                                 round_up(cols, std::max(lanes, row_block)));
 }
 
-/// out = left' * right over their first `depth` rows. All three come from `padded`.
+/// Computes out = left' * right over their first `depth` rows. All three come from `padded`.
 template <class Scalar>
 void multiply_transposed(const RowMajor<Scalar> &left, const RowMajor<Scalar> &right, Index depth,
                          RowMajor<Scalar> &out, Part part = Part::whole) {

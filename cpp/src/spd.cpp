@@ -8,19 +8,22 @@
 #include "large_eigensolver.hpp"
 #include "parallel.hpp"
 #include "pyindex/packed.hpp"
+#include "pyindex/tolerances.hpp"
 #include "transpose.hpp"
 
 namespace pyindex::spd {
 namespace {
 
-// Asymmetry and negative eigenvalues up to this share of the matrix's scale are rounding. It
-// allows for covariances that were accumulated or stored in single precision.
-constexpr double rounding = 1e-5;
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
-// An eigenvalue above this share of the largest is certainly not a zero that rounding has moved.
-constexpr double nearly_zero = 1e-10;
-// Past this size a register's worth of matrices no longer fits in the cache.
+using tolerance::epsilon;
+
+// Up to this size, each SIMD lane takes its own matrix. That is faster until the interleaved
+// matrices no longer fit in the cache (`logm` in `benchmarks.speed kernels`).
 constexpr Index largest_in_lanes = 128;
+
+// Above this size, a batch that fills under a third of the lanes is solved one matrix at a time.
+// This trades the work wasted on empty lanes against the other solver's set-up (`logm` of one
+// matrix in `benchmarks.speed kernels`).
+constexpr Index largest_in_sparse_lanes = 24;
 
 // A column of eigenvalues per matrix.
 using Spectra = Eigen::Map<Eigen::Array<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
@@ -31,8 +34,8 @@ void take_logs(Spectra values, const double *scales, Fault *faults) {
     auto spectrum = values.col(m);
     const double smallest = spectrum.minCoeff();
     const double largest = spectrum.maxCoeff();
-    if (smallest <= nearly_zero * largest) {
-      if (faults[m] == Fault::none && smallest < -rounding * largest)
+    if (smallest <= tolerance::ill_conditioned * largest) {
+      if (faults[m] == Fault::none && smallest < -tolerance::input_rounding * largest)
         faults[m] = Fault::indefinite;
       else if (faults[m] == Fault::none && largest == 0)
         faults[m] = Fault::zero;
@@ -49,7 +52,7 @@ void take_logs(Spectra values, const double *scales, Fault *faults) {
 void take_exponentials(Spectra values, const double *scales, Fault *faults) {
   for (Index m = 0; m < values.cols(); ++m) {
     values.col(m) *= scales[m];
-    if (faults[m] == Fault::none && values.col(m).maxCoeff() > 700)
+    if (faults[m] == Fault::none && values.col(m).maxCoeff() > tolerance::largest_exponent)
       faults[m] = Fault::overflow;
   }
   values = values.exp();
@@ -61,38 +64,40 @@ void take_log1p_ratios(Spectra values, const double *scales, Fault *) {
   values = values.log1p() / values;
 }
 
-// Eigenvalues near zero keep their digits when the diagonal grows downwards, the way that QL
-// deflates. That matters only for channels in very different units; otherwise the order is empty.
+// Returns the permutation that sorts the diagonal in ascending order, in which the QL iteration
+// keeps small eigenvalues accurate. The result is empty unless the matrix is graded, as it is when
+// channels have very different units.
 std::vector<Index> order_by_scale(const double *matrix, Index size) {
   double smallest = std::numeric_limits<double>::max();
   double largest = 0;
-  double poison = 0;
+  double nan_unless_finite = 0;
   const auto scale = [&](Index i) {
     return std::abs(matrix[i * (size + 1)]);
   };
   for (Index i = 0; i < size; ++i) {
     smallest = std::min(smallest, scale(i));
     largest = std::max(largest, scale(i));
-    poison += scale(i) * 0;
+    nan_unless_finite += scale(i) * 0;
   }
-  std::vector<Index> order(largest > 1e5 * smallest && poison == 0 ? size : 0);
+  std::vector<Index> order(
+      largest > tolerance::graded_ratio * smallest && nan_unless_finite == 0 ? size : 0);
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(),
                    [&](Index i, Index j) { return scale(i) < scale(j); });
   return order;
 }
 
-Fault judge(bool finite, double asymmetry, double scale) {
+Fault input_fault(bool finite, double asymmetry, double scale) {
   if (!finite)
     return Fault::not_finite;
-  return asymmetry > rounding * scale ? Fault::not_symmetric : Fault::none;
+  return asymmetry > tolerance::input_rounding * scale ? Fault::not_symmetric : Fault::none;
 }
 
-double usable(double scale) {
-  return scale > 1e-300 ? scale : 1;
+double safe_divisor(double scale) {
+  return scale > tolerance::smallest_scale ? scale : 1;
 }
 
-/// Applies a function to a register's worth of matrices at a time.
+/// Applies a function to the eigenvalues of several matrices at a time, one per SIMD lane.
 class LaneBatch {
 public:
   explicit LaneBatch(Index size) : size_(size), solver_(size), composed_(packed_length(size)) {
@@ -114,7 +119,7 @@ public:
   }
 
 private:
-  // Spare lanes repeat the last matrix, so they add no sweeps.
+  // Unused lanes repeat the last matrix, so they need no extra QL sweeps.
   void gather(Stack<const double> in) {
     const double *from[double_lanes];
     for (Index lane = 0; lane < double_lanes; ++lane) {
@@ -138,25 +143,25 @@ private:
   void normalise() {
     Doubles scale{};
     Doubles asymmetry{};
-    Doubles poison{};
+    Doubles nan_unless_finite{};
     for (Index i = 0; i < size_; ++i)
       for (Index j = 0; j <= i; ++j) {
         const Doubles lower = solver_.row(i)[j];
         const Doubles difference = solver_.row(j)[i] - lower;
-        poison += difference * 0;
+        nan_unless_finite += difference * 0;
         asymmetry = max(asymmetry, abs(difference));
         scale = max(scale, abs(lower));
         solver_.row(i)[j] = lower + difference / 2;
       }
     for (Index lane = 0; lane < double_lanes; ++lane) {
-      faults_[lane] = judge(poison[lane] == 0, asymmetry[lane], scale[lane]);
-      scales_[lane] = usable(scale[lane]);
+      faults_[lane] = input_fault(nan_unless_finite[lane] == 0, asymmetry[lane], scale[lane]);
+      scales_[lane] = safe_divisor(scale[lane]);
       scale[lane] = scales_[lane];
     }
     const Doubles inverse = 1 / scale;
     for (Index i = 0; i < size_; ++i)
       for (Index j = 0; j <= i; ++j)
-        solver_.row(i)[j] = poison == 0 ? solver_.row(i)[j] * inverse : Doubles{};
+        solver_.row(i)[j] = nan_unless_finite == 0 ? solver_.row(i)[j] * inverse : Doubles{};
   }
 
   void scatter(Stack<double> out) {
@@ -189,10 +194,12 @@ private:
 };
 
 Fault apply_to_one(Function function, Eigen::Ref<const Matrix> in, Eigen::Ref<Matrix> out) {
-  const double scale = usable(in.cwiseAbs().maxCoeff());
-  Eigen::MatrixXd matrix = in; // In the other order, so it lies as the transpose of `in` does.
+  const double scale = safe_divisor(in.cwiseAbs().maxCoeff());
+  // The copy is column-major, as the transpose of `in` is, so the two are read in the same order.
+  Eigen::MatrixXd matrix = in;
   const auto flipped = in.transpose();
-  Fault fault = judge((flipped * 0).sum() == 0, (matrix - flipped).cwiseAbs().maxCoeff(), scale);
+  Fault fault =
+      input_fault((flipped * 0).sum() == 0, (matrix - flipped).cwiseAbs().maxCoeff(), scale);
   if (fault != Fault::none)
     return fault;
   matrix = matrix * (0.5 / scale) + flipped * (0.5 / scale);
@@ -214,8 +221,7 @@ void apply(Function function, Stack<const double> in, Stack<double> out, Fault *
            int threads) {
   const Index size = in.rows;
   const Index grain = grain_for(size * size * size);
-  // With most lanes empty, a matrix of some size is quicker on its own.
-  if (size > largest_in_lanes || (size > 24 && 3 * in.count < double_lanes))
+  if (size > largest_in_lanes || (size > largest_in_sparse_lanes && 3 * in.count < double_lanes))
     return parallel_for(in.count, grain, threads, [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i)
         faults[i] = apply_to_one(function, in[i], out[i]);

@@ -1,23 +1,31 @@
-// The two passes of Lie-LPP over the data. A sample is a matrix with one packed log per region.
+// The two passes that Lie-LPP makes over the data. Equation numbers are those of Li and Lu,
+// "Locally Preserving Projection on Symmetric Positive Definite Matrix Lie Group".
+//
+// `logs` has shape (N, R, packed_length(D)): each of N samples has one packed D x D logarithm for
+// each of R regions (see packed.hpp). `mean` points to R * packed_length(D) floats, laid out as one
+// sample is.
 #pragma once
 
 #include "pyindex/types.hpp"
 
 namespace pyindex::lie_lpp {
 
-/// A' (log S - mean) A for each sample and region (eq. 12), with one D x d map A per region.
+/// Writes A' (log S - mean) A for each sample and region (eq. 12). `maps` holds each region's A and
+/// has shape (R, D, d). `reduced` has shape (N, R, packed_length(d)).
 void reduce(Stack<const float> logs, const float *mean, Stack<const float> maps,
             Stack<float> reduced, int threads);
 
-/// Weighted pairs of samples. A second index of -1 stands for the mean.
+/// Weighted pairs of samples, as three arrays of `count` entries. Indices lie in [0, N), except
+/// that a second index of -1 stands for the mean.
 struct Edges {
   const std::int64_t *first, *second;
   const double *weights;
   Index count;
 };
 
-/// The sum over the edges of weight * (log S_first - log S_second)^2, for each region. The graph's
-/// edges give S'LS of eq. 14, and edges to the mean, weighted by degree, give S'DS.
+/// Writes each region's sum over the edges of weight * (log S_first - log S_second)^2 to `sums`, of
+/// shape (R, D, D). The neighbour graph's edges give S'LS of eq. 14. Edges to the mean, weighted by
+/// degree, give S'DS.
 void scatter(Stack<const float> logs, const float *mean, Edges edges, Stack<double> sums,
              int threads);
 

@@ -1,4 +1,7 @@
-// From a probe to the exact scores of a few candidates. All vectors have length 1.
+// Exact scoring of the candidates that a search has found for each probe.
+//
+// `probes` is P x d and `vectors` is N x d. Their rows must have length 1, because cosines are
+// computed from distances. `candidates` is P x C, and -1 marks an unused place in it.
 #pragma once
 
 #include <cstdint>
@@ -10,47 +13,58 @@ namespace pyindex {
 using Vectors = Eigen::Map<const RowMajor<float>>;
 using Indices = Eigen::Map<const RowMajor<std::int64_t>>;
 
-/// Group g holds the rows members[starts[g]] to members[starts[g + 1] - 1].
+/// A grouping of rows, usually by identity, in compressed sparse row form. Group g holds the rows
+/// members[starts[g]] to members[starts[g + 1] - 1]. For G groups, `starts` has G + 1 entries that
+/// begin at 0 and never decrease. Every member is a valid row number.
 struct Groups {
   const std::int64_t *members, *starts;
 };
 
-/// A row per probe and a column per candidate. A candidate of -1 gets -infinity and row -1.
+/// The sum of the cosines to a group's rows, the largest of them, and the row that has it. Each
+/// matrix is P x C. An unused candidate or an empty group gets -infinity and row -1.
 struct GroupScores {
   RowMajor<double> total, nearest;
   RowMajor<std::int64_t> nearest_row;
 };
 
+/// Results in two matrices of one shape, with a row per probe. An unused place has -infinity and
+/// -1.
 struct Nearest {
   RowMajor<double> cosines;
   RowMajor<std::int64_t> ids;
 };
 
-/// The direction of each look's mean, and the group that it belongs to.
-struct Looks {
+/// A prototype is the normalised mean of a cluster of one group's rows. Row k of `directions` is
+/// prototype k, and `groups[k]` is the group that it belongs to.
+struct Prototypes {
   RowMajor<float> directions;
   Eigen::VectorX<std::int64_t> groups;
 };
 
-/// One point times a matrix of 16-bit numbers, which is read twice as fast as floats would be.
+/// Returns `point`, which has matrix.rows() entries, times a 16-bit matrix. Memory bandwidth limits
+/// this product, and the matrix has half the bytes of one in floats.
 Eigen::RowVectorXf project(const float *point, Eigen::Map<const RowMajor<std::int16_t>> matrix);
 
-/// Each group's rows added up, or with `largest` their maximum. An empty group's row is zero.
+/// Returns a row for each of the `count` groups: the sum of its rows, or with `largest` their
+/// elementwise maximum. An empty group's row is zero. `Scalar` is float or double.
 template <class Scalar>
 RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups groups, Index count,
                                bool largest);
 
-/// Each group's rows in looks: a row joins the look whose mean is nearest, if the cosine between
-/// them is at least `closeness`, and otherwise starts a new one.
-Looks find_looks(Vectors vectors, Groups groups, Index count, float closeness);
+/// Clusters the rows of each of the `count` groups in one pass. A row joins the nearest of its
+/// group's recent prototypes if their cosine is at least `closeness`, and otherwise starts a new
+/// one.
+Prototypes find_prototypes(Vectors vectors, Groups groups, Index count, float closeness);
 
-/// The `count` nearest of each probe's candidate rows, best first.
+/// Returns the `count` <= C nearest of each probe's candidates, best first. Candidates are row
+/// numbers of `vectors`, and the lower number wins a tie.
 Nearest nearest_rows(Vectors probes, Vectors vectors, Indices candidates, Index count, int threads);
 
-/// The first `count` distinct labels of each row with their cosines, and then -1.
+/// Returns the first `count` >= 0 distinct labels of each row with their cosines, padded with -1.
+/// `labels` and `cosines` have the same shape.
 Nearest first_distinct(Indices labels, Eigen::Map<const Matrix> cosines, Index count);
 
-/// The sum and the largest of the cosines between each probe and each of its candidate groups.
+/// Scores each probe against every row of each of its candidates, which are group numbers.
 GroupScores score_groups(Vectors probes, Vectors vectors, Groups groups, Indices candidates,
                          int threads);
 

@@ -9,15 +9,17 @@
 
 namespace pyindex {
 
+/// Returns the number of entries in a packed `size` x `size` matrix.
 constexpr Index packed_length(Index size) {
   return size * (size + 1) / 2;
 }
 
+/// Inverts `packed_length`. `length` must be a value that it returns.
 inline Index unpacked_size(Index length) {
   return static_cast<Index>(std::sqrt(2.0 * static_cast<double>(length)));
 }
 
-/// `entry(i, j)` is asked for j >= i.
+/// Writes packed_length(size) floats to `packed`. It calls `entry(i, j)` only for j >= i.
 template <class Entries> void pack(const Entries &entry, Index size, float *packed) {
   using Scalar = std::decay_t<decltype(entry(0, 0))>;
   for (Index i = 0; i < size; ++i) {
@@ -27,6 +29,8 @@ template <class Entries> void pack(const Entries &entry, Index size, float *pack
   }
 }
 
+/// Reads packed_length(size) floats and writes both triangles of a row-major matrix, whose rows
+/// start `stride` >= `size` entries apart.
 template <class Scalar> void unpack(const float *packed, Index size, Index stride, Scalar *matrix) {
   for (Index i = 0; i < size; ++i) {
     matrix[i * stride + i] = *packed++;

@@ -1,3 +1,4 @@
+// Images in the form that descriptors read: planes of 8-bit brightness and colour.
 #pragma once
 
 #include <cstdint>
@@ -6,18 +7,22 @@
 
 namespace pyindex {
 
-/// A prepared image: brightness, and JPEG's two colour differences (Cb, Cr) on a grid of their own.
+/// A prepared image has a brightness plane and JPEG's two colour differences (Cb, Cr), which may
+/// have another resolution. No plane may be empty.
 template <class Byte> struct PictureView {
-  Stack<Byte> luma;   ///< One plane.
-  Stack<Byte> chroma; ///< Two planes, or none for a grey image.
+  Stack<Byte> luma;   ///< The shape is (1, height, width).
+  Stack<Byte> chroma; ///< The count is 2, or 0 for a grey image.
 };
 
 using Picture = PictureView<const std::uint8_t>;
 
-/// Resample `pixels` (rows x columns x 1 or 3 channels) to the sizes of the planes of `out`.
+/// Converts `pixels`, of shape (height, width, 1) for grey or (height, width, 3) for RGB, and
+/// resamples them to the sizes of the planes of `out`. RGB needs two chroma planes, and grey writes
+/// none.
 void prepare(Stack<const std::uint8_t> pixels, PictureView<std::uint8_t> out);
 
-/// Add up each plane down and across, modulo 256: the inverse of differencing it both ways.
+/// Writes the cumulative sums of each plane along both axes, modulo 256. This undoes the
+/// differencing with which planes are stored. `steps` and `planes` have the same shape.
 void integrate(Stack<const std::uint8_t> steps, Stack<std::uint8_t> planes);
 
 } // namespace pyindex
