@@ -21,8 +21,6 @@ from pyindex.parallel import thread_count
 
 __all__ = ["distance", "merge", "pairwise_distances", "principal_angles"]
 
-_METRICS = ("arc", "projection", "binet-cauchy")  # In the order of `grassmann::Metric`.
-
 
 def principal_angles(a: ArrayLike, b: ArrayLike) -> Floats:
     """The principal angles in radians, ascending, and accurate however small they are."""
@@ -31,13 +29,13 @@ def principal_angles(a: ArrayLike, b: ArrayLike) -> Floats:
 
 def distance(a: ArrayLike, b: ArrayLike, metric: str = "arc") -> float:
     """The distance between two subspaces."""
-    return native.grassmann_distance(*_pair(a, b, ndim=2), _metric_index(metric))
+    return native.grassmann_distance(*_pair(a, b, ndim=2), _metric(metric))
 
 
 def pairwise_distances(a: ArrayLike, b: ArrayLike | None = None, metric: str = "arc") -> Floats:
     """The M x N distances between stacks (M, n, p) and (N, n, q), or within `a` alone."""
     stacks = _pair(a, a if b is None else b, ndim=3)
-    return native.grassmann_pairwise(*stacks, _metric_index(metric), thread_count())
+    return native.grassmann_pairwise(*stacks, _metric(metric), thread_count())
 
 
 def merge(a: ArrayLike, b: ArrayLike, weights: tuple[float, float] = (1, 1)) -> Floats:
@@ -51,10 +49,11 @@ def merge(a: ArrayLike, b: ArrayLike, weights: tuple[float, float] = (1, 1)) -> 
     return native.grassmann_merge(basis_a, basis_b, shares[0] / shares.sum())
 
 
-def _metric_index(metric: str) -> int:
-    if metric not in _METRICS:
-        raise InputError(f"metric {metric!r}: expected one of {', '.join(_METRICS)}.")
-    return _METRICS.index(metric)
+def _metric(name: str) -> "native.Metric":
+    metrics = native.Metric.__members__
+    if not isinstance(name, str) or name not in metrics:
+        raise InputError(f"metric {name!r}: expected one of {', '.join(metrics)}.")
+    return metrics[name]
 
 
 def _pair(a: ArrayLike, b: ArrayLike, ndim: int) -> tuple[Floats, Floats]:

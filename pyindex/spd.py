@@ -16,16 +16,14 @@ from pyindex.parallel import thread_count
 
 __all__ = ["distance", "expm", "logm", "mean", "median_hausdorff", "product", "window_logs"]
 
-# In the order of `spd::Fault`.
-_FAULTS = (
-    "",
-    "holds NaN or infinity",
-    "is not symmetric",
-    "has a negative eigenvalue, so it is no covariance",
-    "is all zeros",
-    "has an exponential too large for float64",
-)
-_ILL_CONDITIONED = len(_FAULTS)  # The last of `spd::Fault`, which is no error.
+_FAULT_MESSAGES = {
+    native.Fault.not_finite: "holds NaN or infinity",
+    native.Fault.not_symmetric: "is not symmetric",
+    native.Fault.indefinite: "has a negative eigenvalue, so it is no covariance",
+    native.Fault.zero: "is all zeros",
+    native.Fault.overflow: "has an exponential too large for float64",
+}
+_ILL_CONDITIONED = native.Fault.ill_conditioned.value  # Such a matrix still has a result.
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -156,5 +154,5 @@ def _checked(results: Floats, faults: Bytes, shape: tuple[int, ...], name: str) 
         first = int(errors.argmax())
         position = [int(i) for i in np.unravel_index(first, shape[:-2])]
         which = f"{name}{position or ''}: " if name else ""
-        raise InputError(f"{which}the matrix {_FAULTS[faults[first]]}.")
+        raise InputError(f"{which}the matrix {_FAULT_MESSAGES[native.Fault(int(faults[first]))]}.")
     return results.reshape(shape)

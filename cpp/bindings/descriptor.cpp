@@ -15,10 +15,9 @@ struct Describer {
   Recipe recipe;
   std::vector<float> signs;
 
-  Describer(int family, Index side, std::vector<float> scales, Index grid, double ridge,
+  Describer(Family family, Index side, std::vector<float> scales, Index grid, double ridge,
             bool colour, bool with_mean)
-      : recipe{static_cast<Family>(family), side, scales, grid, ridge, colour, with_mean} {
-    require(0 <= family && family <= static_cast<int>(Family::patches), "no such family");
+      : recipe{family, side, scales, grid, ridge, colour, with_mean} {
     require(side > 0 && side <= 512 && side % 16 == 0, "the side must be a multiple of 16");
     require(grid > 0 && grid < side && ridge > 0, "the grid and the ridge must be positive");
     for (const float scale : scales)
@@ -51,6 +50,12 @@ py::tuple prepare_picture(const Bytes &pixels, Shape luma_shape, Shape chroma_sh
 } // namespace
 
 void bind_descriptor(py::module_ &module) {
+  py::enum_<Family>(module, "Family", py::module_local())
+      .value("aligned", Family::aligned)
+      .value("object", Family::object)
+      .value("texture", Family::texture)
+      .value("tuzel", Family::tuzel)
+      .value("patches", Family::patches);
   module.def("prepare_picture", prepare_picture);
   module.def("integrate", [](const Bytes &steps) { // Too brief to be worth giving up the GIL.
     const auto in = reading(steps);
@@ -59,7 +64,7 @@ void bind_descriptor(py::module_ &module) {
     return planes;
   });
   py::class_<Describer>(module, "Describer", py::module_local())
-      .def(py::init<int, Index, std::vector<float>, Index, double, bool, bool>())
+      .def(py::init<Family, Index, std::vector<float>, Index, double, bool, bool>())
       .def_readonly("mirror_signs", &Describer::signs)
       .def("__call__", &Describer::operator());
 }

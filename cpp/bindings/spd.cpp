@@ -28,6 +28,14 @@ py::tuple with_faults(Kernel kernel, int threads, Stack<const double> first, Inp
 } // namespace
 
 void bind_spd(py::module_ &module) {
+  py::enum_<spd::Fault>(module, "Fault", py::module_local())
+      .value("none", spd::Fault::none)
+      .value("not_finite", spd::Fault::not_finite)
+      .value("not_symmetric", spd::Fault::not_symmetric)
+      .value("indefinite", spd::Fault::indefinite)
+      .value("zero", spd::Fault::zero)
+      .value("overflow", spd::Fault::overflow)
+      .value("ill_conditioned", spd::Fault::ill_conditioned);
   module.def("spd_log", [](const Array<double> &in, int threads) {
     return with_faults(spd::log, threads, squares(in));
   });

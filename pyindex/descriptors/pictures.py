@@ -12,8 +12,6 @@ from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, s
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 
-_FAMILIES = ("aligned", "object", "texture", "tuzel", "patches")  # In the order of C++'s `Family`.
-
 
 @dataclass(frozen=True)
 class Regions(Feature, stored_as="Regions"):
@@ -117,7 +115,7 @@ def picture_search_space(
 
 @cache
 def _describer(r: Regions) -> "native.Describer":
-    family = _FAMILIES.index(r.family)
+    family = native.Family.__members__[r.family]
     return native.Describer(family, r.side, r.scales, r.grid, r.ridge, r.colour, r.with_mean)
 
 

@@ -1,8 +1,26 @@
 """The functions of `cpp/bindings`. Every instruction set's module has the same ones."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pyindex.arrays import Bytes, Floats, Ints
+
+class Family:
+    __members__: ClassVar[dict[str, Family]]
+
+class Metric:
+    __members__: ClassVar[dict[str, Metric]]
+
+class Fault:
+    none: ClassVar[Fault]
+    not_finite: ClassVar[Fault]
+    not_symmetric: ClassVar[Fault]
+    indefinite: ClassVar[Fault]
+    zero: ClassVar[Fault]
+    overflow: ClassVar[Fault]
+    ill_conditioned: ClassVar[Fault]
+    value: int
+    def __init__(self, value: int, /) -> None: ...
 
 def spd_log(stack: Floats, threads: int, /) -> tuple[Floats, Bytes]: ...
 def spd_exp(stack: Floats, threads: int, /) -> tuple[Floats, Bytes]: ...
@@ -12,8 +30,8 @@ def spd_mean(logs: Floats, weights: Floats, /) -> Floats: ...
 def pack(stack: Floats, /) -> Floats: ...
 def unpack(packed: Floats, /) -> Floats: ...
 def principal_angles(a: Floats, b: Floats, /) -> Floats: ...
-def grassmann_distance(a: Floats, b: Floats, metric: int, /) -> float: ...
-def grassmann_pairwise(a: Floats, b: Floats, metric: int, threads: int, /) -> Floats: ...
+def grassmann_distance(a: Floats, b: Floats, metric: Metric, /) -> float: ...
+def grassmann_pairwise(a: Floats, b: Floats, metric: Metric, threads: int, /) -> Floats: ...
 def grassmann_merge(a: Floats, b: Floats, share_of_a: float, /) -> Floats: ...
 def lie_lpp_reduce(logs: Floats, mean: Floats, maps: Floats, threads: int, /) -> Floats: ...
 def lie_lpp_scatter(
@@ -44,7 +62,7 @@ class Describer:
     mirror_signs: list[float]
     def __init__(
         self,
-        family: int,
+        family: Family,
         side: int,
         scales: Sequence[float],
         grid: int,
