@@ -111,7 +111,8 @@ Plane channel(Stack<const std::uint8_t> planes, Index index, float zero, Index s
   Plane plane(planes.rows, planes.cols);
   const std::uint8_t *__restrict from = planes[index].data();
   float *__restrict to = plane.data();
-  for (Index i = 0, size = plane.size(); i < size; ++i)
+  const Index size = plane.size();
+  for (Index i = 0; i < size; ++i)
     to[i] = (from[i] - zero) * (1 / 255.f);
   return resize(std::move(plane), side, side);
 }

@@ -125,7 +125,8 @@ template <class Scalar> auto LaneEigensolver<Scalar>::first_blocks(Index first) 
 
 // Each lane works on its own block, so an eigenvalue that converges slowly delays no other lane.
 template <class Scalar> template <bool Vectors> void LaneEigensolver<Scalar>::diagonalise() {
-  for (Index sweeps = 0, first = 0; sweeps < tolerance::max_ql_sweeps * size_; ++sweeps) {
+  Index first = 0;
+  for (Index sweeps = 0; sweeps < tolerance::max_ql_sweeps * size_; ++sweeps) {
     const Blocks blocks = first_blocks(first);
     first = static_cast<Index>(-largest<Scalar>(-blocks.start));
     if (first == size_ - 1)
@@ -142,7 +143,8 @@ void LaneEigensolver<Scalar>::sweep(Index first, const Blocks &blocks) {
   Lanes *__restrict d = diagonal_.data();
   Lanes *__restrict e = off_diagonal_.data();
   const auto [start, end, shift] = blocks;
-  const Index size = size_, last = static_cast<Index>(largest<Scalar>(start < end ? end : Lanes{}));
+  const Index size = size_;
+  const Index last = static_cast<Index>(largest<Scalar>(start < end ? end : Lanes{}));
   Lanes sine = splat<Scalar>(1);
   Lanes cosine = sine;
   Lanes moved{};

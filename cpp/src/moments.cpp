@@ -70,7 +70,8 @@ void CellMoments::add_tiles(Index i, Index rows, Index left, Index first_cell) {
   const Index *cell_of = &cell_of_[left];
   for (Index j = 0; j < i + Height; j += tile_cols) {
     Floats tile[float_lanes] = {};
-    for (const Floats *z = strip_.data(), *end = z + rows * padded_; z != end; z += padded_)
+    const Floats *end = strip_.data() + rows * padded_;
+    for (const Floats *z = strip_.data(); z != end; z += padded_)
       for (Index v = 0; v < tile_cols; ++v)
         for (Index u = 0; u < Height; ++u)
           tile[v * tile_rows + u] += z[i + u] * z[j + v];

@@ -13,7 +13,8 @@ void write(Plane plane, Stack<std::uint8_t> planes, Index index) {
   const Plane resized = resize(std::move(plane), planes.rows, planes.cols);
   const float *__restrict from = resized.data();
   std::uint8_t *__restrict to = planes[index].data();
-  for (Index i = 0, size = resized.size(); i < size; ++i)
+  const Index size = resized.size();
+  for (Index i = 0; i < size; ++i)
     to[i] = static_cast<std::uint8_t>(std::min(static_cast<int>(from[i] + 0.5f), 255));
 }
 
