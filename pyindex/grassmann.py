@@ -23,23 +23,144 @@ __all__ = ["distance", "merge", "pairwise_distances", "principal_angles"]
 
 
 def principal_angles(a: ArrayLike, b: ArrayLike) -> Floats:
-    """The principal angles in radians, ascending, and accurate however small they are."""
+    """Compute the principal angles between two subspaces.
+
+    For orthonormal bases A and B of the subspaces::
+
+        cos t_k = the k-th singular value of A'B
+
+    The sines are computed too, so angles near 0 and near pi / 2 are both accurate.
+
+    Parameters
+    ----------
+    a : array_like, shape (n, p)
+        Independent columns that span the first subspace.
+    b : array_like, shape (n, q)
+        Independent columns that span the second subspace.
+
+    Returns
+    -------
+    ndarray of float64, shape (min(p, q),)
+        The angles in radians, ascending, from 0 to pi / 2.
+
+    Raises
+    ------
+    InputError
+        If an array is not finite, has the wrong shape or has dependent columns, or if the two
+        differ in n.
+
+    References
+    ----------
+    Zhu Li, "Subspace Indexing on Grassmannian Manifold for Large Scale Visual Analytics",
+    the slide "Principle Angles Computing".
+    """
     return native.principal_angles(*_pair(a, b, ndim=2))
 
 
 def distance(a: ArrayLike, b: ArrayLike, metric: str = "arc") -> float:
-    """The distance between two subspaces."""
+    """Compute the distance between two subspaces.
+
+    For their principal angles t::
+
+        arc           sqrt(sum t^2)
+        projection    sqrt(sum sin^2 t)
+        binet-cauchy  sqrt(1 - prod cos^2 t)
+
+    Parameters
+    ----------
+    a : array_like, shape (n, p)
+        Independent columns that span the first subspace.
+    b : array_like, shape (n, q)
+        Independent columns that span the second subspace.
+    metric : {"arc", "projection", "binet-cauchy"}, default "arc"
+        The function of the principal angles to use.
+
+    Returns
+    -------
+    float
+        The distance, which is 0 if one subspace contains the other.
+
+    Raises
+    ------
+    InputError
+        If `principal_angles` refuses the arrays, or the metric is unknown.
+
+    References
+    ----------
+    Zhu Li, "Subspace Indexing on Grassmannian Manifold for Large Scale Visual Analytics",
+    the slides "Subspace Distance on Grassmannian Manifold".
+    """
     return native.grassmann_distance(*_pair(a, b, ndim=2), _metric(metric))
 
 
 def pairwise_distances(a: ArrayLike, b: ArrayLike | None = None, metric: str = "arc") -> Floats:
-    """The M x N distances between stacks (M, n, p) and (N, n, q), or within `a` alone."""
+    """Compute the distance from each subspace of one stack to each of another.
+
+    The result is::
+
+        D[i, j] = distance(a[i], b[j], metric)
+
+    Parameters
+    ----------
+    a : array_like, shape (M, n, p)
+        M subspaces, each spanned by p independent columns.
+    b : array_like, shape (N, n, q), optional
+        N subspaces. By default `a` is compared with itself, in half the work.
+    metric : {"arc", "projection", "binet-cauchy"}, default "arc"
+        The function of the principal angles to use.
+
+    Returns
+    -------
+    ndarray of float64, shape (M, N)
+        The distances. The shape is (M, M) without `b`.
+
+    Raises
+    ------
+    InputError
+        If a stack is empty, is not finite, has the wrong shape or has dependent columns, if the two
+        differ in n, or if the metric is unknown.
+
+    References
+    ----------
+    Zhu Li, "Subspace Indexing on Grassmannian Manifold for Large Scale Visual Analytics",
+    the slides "Subspace Distance on Grassmannian Manifold".
+    """
     stacks = _pair(a, a if b is None else b, ndim=3)
     return native.grassmann_pairwise(*stacks, _metric(metric), thread_count())
 
 
 def merge(a: ArrayLike, b: ArrayLike, weights: tuple[float, float] = (1, 1)) -> Floats:
-    """An orthonormal basis of the weighted averages of two subspaces' principal vectors."""
+    """Merge two subspaces of the same dimension into one that lies between them.
+
+    Column k is the weighted sum of the paired principal vectors u_k and v_k, normalised::
+
+        m_k = (w_a u_k + w_b v_k) / ||w_a u_k + w_b v_k||
+
+    Equal weights give the midpoint of the geodesic.
+
+    Parameters
+    ----------
+    a, b : array_like, shape (n, p)
+        Independent columns that span each subspace.
+    weights : pair of float, default (1, 1)
+        The weights w_a and w_b, such as the numbers of samples behind the two subspaces.
+
+    Returns
+    -------
+    ndarray of float64, shape (n, p)
+        An orthonormal basis of the merged subspace.
+
+    Raises
+    ------
+    InputError
+        If `principal_angles` refuses the arrays, their shapes differ, or `weights` is not two
+        finite numbers, neither negative and not both zero.
+
+    References
+    ----------
+    Zhu Li, "Subspace Indexing on Grassmannian Manifold for Large Scale Visual Analytics",
+    the slide "Weighted Merging of two subspaces".
+    """
     basis_a, basis_b = _pair(a, b, ndim=2)
     if basis_a.shape != basis_b.shape:
         raise InputError(f"a and b: cannot merge shapes {basis_a.shape} and {basis_b.shape}.")

@@ -1,6 +1,6 @@
 """Symmetric positive definite (SPD) matrices under the log-Euclidean metric.
 
-Each function takes one D x D matrix or a stack of shape (..., D, D), and works in float64.
+The matrix functions take one D x D matrix or a stack of shape (..., D, D), and work in float64.
 Asymmetry at the level of rounding is accepted, and so is a singular covariance: its zero
 eigenvalues count as machine epsilon times the largest. An eigenvalue is zero if it is within
 float64's rounding of zero once every channel has variance 1, so units do not change the rank.
@@ -28,7 +28,38 @@ _EPSILON = np.finfo(np.float64).eps
 
 
 def logm(stack: ArrayLike, *, name: str = "stack") -> Floats:
-    """The logarithm U diag(log l) U' of each S = U diag(l) U'. Errors call the input `name`."""
+    """Compute the logarithm of each matrix.
+
+    For the eigendecomposition S = U diag(l) U'::
+
+        log S = U diag(log l) U'
+
+    The zero eigenvalues of a singular matrix count as machine epsilon times the largest.
+
+    Parameters
+    ----------
+    stack : array_like, shape (..., D, D)
+        Symmetric positive semidefinite matrices.
+    name : str, default "stack"
+        What error messages call the input.
+
+    Returns
+    -------
+    ndarray of float64, shape (..., D, D)
+        The logarithms, which are symmetric.
+
+    Raises
+    ------
+    InputError
+        If the input is not real and square, or a matrix is not finite, is not symmetric, has a
+        negative eigenvalue or is all zeros. The message gives the position of the first such
+        matrix.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", section 2.2.
+    """
     matrices = _squares(stack, name)
     logs, faults = native.spd_log(_flat(matrices), thread_count())
     if (doubtful := faults == _ILL_CONDITIONED).any():
@@ -37,35 +68,163 @@ def logm(stack: ArrayLike, *, name: str = "stack") -> Floats:
 
 
 def raw_logm(stack: ArrayLike, *, name: str = "stack") -> Floats:
-    """`logm` without its test of rank: a zero eigenvalue that rounding left positive is kept.
+    """Compute the logarithm of each matrix, without the rank test of `logm`.
 
-    Stored descriptors are defined by this one, and add a ridge where a matrix may be singular.
+    The formula is the same, U diag(log l) U', but a zero eigenvalue that rounding has left positive
+    is used as it is. Stored descriptors are defined by this function, and add a ridge where a
+    matrix may be singular.
+
+    Parameters
+    ----------
+    stack : array_like, shape (..., D, D)
+        Symmetric positive semidefinite matrices.
+    name : str, default "stack"
+        What error messages call the input.
+
+    Returns
+    -------
+    ndarray of float64, shape (..., D, D)
+        The logarithms, which are symmetric.
+
+    Raises
+    ------
+    InputError
+        In the same cases as `logm`.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", section 2.2.
     """
     matrices = _squares(stack, name)
     return _checked(*native.spd_log(_flat(matrices), thread_count()), matrices.shape, name)
 
 
 def expm(stack: ArrayLike) -> Floats:
-    """The exponential of each symmetric matrix: the inverse of `logm`."""
+    """Compute the exponential of each symmetric matrix, which inverts `logm`.
+
+    For the eigendecomposition T = U diag(l) U'::
+
+        exp T = U diag(exp l) U'
+
+    Parameters
+    ----------
+    stack : array_like, shape (..., D, D)
+        Symmetric matrices, whose eigenvalues may have either sign.
+
+    Returns
+    -------
+    ndarray of float64, shape (..., D, D)
+        The exponentials, which are SPD.
+
+    Raises
+    ------
+    InputError
+        If the input is not real and square, or a matrix is not finite, is not symmetric or has an
+        eigenvalue above 700, near which float64 overflows.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", section 2.2.
+    """
     matrices = _squares(stack, "stack")
     return _checked(*native.spd_exp(_flat(matrices), thread_count()), matrices.shape, "stack")
 
 
 def distance(a: ArrayLike, b: ArrayLike) -> Floats:
-    """The geodesic distance ||log A - log B||, with stacks broadcast against each other."""
+    """Compute the log-Euclidean geodesic distance between pairs of matrices.
+
+    In the Frobenius norm::
+
+        d(A, B) = ||log A - log B||
+
+    Parameters
+    ----------
+    a, b : array_like, shape (..., D, D)
+        Symmetric positive semidefinite matrices. The leading axes are broadcast against each other.
+
+    Returns
+    -------
+    ndarray of float64, shape (...)
+        The distances, or a scalar for two single matrices.
+
+    Raises
+    ------
+    InputError
+        If `logm` refuses a matrix, the sizes D differ or the leading axes do not broadcast.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", eq. 5, which gives the square of this distance.
+    """
     logs_a, logs_b = _paired_logs(a, b)
     return native.spd_distance(_flat(logs_a), _flat(logs_b)).reshape(logs_a.shape[:-2])[()]
 
 
 def product(a: ArrayLike, b: ArrayLike) -> Floats:
-    """The group product exp(log A + log B), with stacks broadcast against each other."""
+    """Compute the group product of pairs of matrices.
+
+    The product is commutative, and its neutral element is the identity matrix::
+
+        A * B = exp(log A + log B)
+
+    Parameters
+    ----------
+    a, b : array_like, shape (..., D, D)
+        Symmetric positive semidefinite matrices. The leading axes are broadcast against each other.
+
+    Returns
+    -------
+    ndarray of float64, shape (..., D, D)
+        The products, which are SPD.
+
+    Raises
+    ------
+    InputError
+        If `logm` refuses a matrix, the shapes do not pair up or a product overflows.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", section 2.2, for the Lie group and its metric.
+    """
     logs_a, logs_b = _paired_logs(a, b)
     results = native.spd_product(_flat(logs_a), _flat(logs_b), thread_count())
     return _checked(*results, logs_a.shape, "the sum of the logs")
 
 
 def mean(stack: ArrayLike, weights: ArrayLike | None = None) -> Floats:
-    """The Frechet mean exp(mean of log S) of N matrices, shape (N, D, D)."""
+    """Compute the weighted log-Euclidean mean of matrices.
+
+    This is the Frechet mean, which minimises the weighted sum of squared distances::
+
+        M = exp(sum_i w_i log S_i / sum_i w_i)
+
+    Parameters
+    ----------
+    stack : array_like, shape (N, D, D)
+        At least one symmetric positive semidefinite matrix.
+    weights : array_like, shape (N,), optional
+        The weights w, which need not add up to 1. By default they are equal.
+
+    Returns
+    -------
+    ndarray of float64, shape (D, D)
+        The mean, which is SPD.
+
+    Raises
+    ------
+    InputError
+        If `logm` refuses a matrix, `stack` is empty or not three-dimensional, or `weights` is not N
+        finite numbers, none negative and not all zero.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", section 2.2, for the metric.
+    """
     logs = logm(stack)
     if logs.ndim != 3 or not len(logs):
         raise InputError(f"stack: expected shape (N, D, D) with N > 0, not {logs.shape}.")
@@ -76,11 +235,40 @@ def mean(stack: ArrayLike, weights: ArrayLike | None = None) -> Floats:
 
 
 def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floats:
-    """The logs of the covariances, plus ridge * I, of windows over frames x D channels.
+    """Compute the log-covariance of each sliding window over a time series.
 
-    A row per window holds its log's upper triangle in float32, times sqrt 2 off the diagonal, so
-    that Euclidean distances between rows are log-Euclidean ones. Windows shorter than D need no
-    D x D decomposition.
+    For a window's frames X, centred on their mean::
+
+        log(X'X / length + ridge * I)
+
+    Windows shorter than D need no D x D decomposition.
+
+    Parameters
+    ----------
+    frames : array_like, shape (T, D)
+        One row of D channels for each frame.
+    length : int
+        The number of frames in a window, from 1 to T.
+    step : int
+        The positive number of frames from one window's start to the next.
+    ridge : float
+        The positive number that is added to the diagonal of each covariance.
+
+    Returns
+    -------
+    ndarray of float32, shape ((T - length) // step + 1, D * (D + 1) // 2)
+        Each row is the upper triangle of one window's logarithm, row by row, times sqrt(2) off the
+        diagonal. Euclidean distances between rows are therefore log-Euclidean distances.
+
+    Raises
+    ------
+    InputError
+        If `frames` is not a finite, non-empty table, or another argument is out of range.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", eq. 1 and section 5.1.
     """
     values = finite_array(frames, "frames")
     is_table = values.ndim == 2 and values.size
@@ -90,7 +278,35 @@ def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floa
 
 
 def median_hausdorff(a: ArrayLike, b: ArrayLike) -> float:
-    """Li and Lu's distance (eq. 26) between two sequences, each given as `window_logs` are."""
+    """Compute the median Hausdorff distance between two sequences of descriptors.
+
+    The distance is the sum over both directions::
+
+        H(a, b) = median_i min_j ||a_i - b_j||
+        d(a, b) = H(a, b) + H(b, a)
+
+    Parameters
+    ----------
+    a : array_like, shape (M, L)
+        Packed logarithms, as `window_logs` returns them.
+    b : array_like, shape (N, L)
+        The packed logarithms of the other sequence.
+
+    Returns
+    -------
+    float
+        The distance, computed in float32.
+
+    Raises
+    ------
+    InputError
+        If `a` or `b` is not a finite, non-empty table, or their rows differ in length.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", eq. 26.
+    """
     first, second = finite_array(a, "a"), finite_array(b, "b")
     are_tables = all(side.ndim == 2 and side.size for side in (first, second))
     if not are_tables or first.shape[1] != second.shape[1]:
@@ -101,13 +317,14 @@ def median_hausdorff(a: ArrayLike, b: ArrayLike) -> float:
 
 
 def _singular_logs(matrices: Floats, logs: Floats) -> Floats:
-    """The logs again, from a factor F with FF' = S, for the matrices that lack full rank."""
+    """Recompute the logs of the rank-deficient matrices from a factor F with FF' = S."""
     size = matrices.shape[-1]
     variances = np.diagonal(matrices, axis1=1, axis2=2).astype(np.float64)
     widest = variances.max(axis=1, keepdims=True)
     scales = np.sqrt(np.where(variances > 0, variances, widest))[..., None]
     values, vectors = _scaled_eigh(matrices, scales)
-    # A channel that is nothing but rounding has no scale of its own, and spoils the correlations.
+    # A channel that holds only rounding error makes the correlation matrix indefinite. Such a
+    # matrix is scaled by its largest variance instead.
     if (spoilt := values[:, 0] < -1e-5 * values[:, -1]).any():
         scales[spoilt] = np.sqrt(widest[spoilt])[..., None]
         values[spoilt], vectors[spoilt] = _scaled_eigh(matrices[spoilt], scales[spoilt])
