@@ -1,24 +1,19 @@
 cmake_minimum_required(VERSION 3.20)
-project(pyindex LANGUAGES CXX)
+project(pyindex VERSION 0.1.0 LANGUAGES CXX)
 
+# scikit-build-core defines SKBUILD, so pip builds the modules and plain CMake builds the library.
+if(SKBUILD)
+  set(PYINDEX_PYTHON ON CACHE BOOL "")
+endif()
+option(PYINDEX_PYTHON "Build the Python modules instead of the C++ library" OFF)
 option(PYINDEX_WERROR "Treat compiler warnings as errors" OFF)
 set(PYINDEX_SANITIZE "" CACHE STRING "Build only this level, with AddressSanitizer and UBSan")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
-
-# Eigen comes as a Python build requirement, in a folder that CMake does not search.
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c
-          "import importlib.metadata as m; print(m.distribution('cmeel-eigen').locate_file('cmeel.prefix'))"
-  OUTPUT_VARIABLE eigen_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(Eigen3 REQUIRED NO_MODULE HINTS "${eigen_prefix}")
 
 add_compile_options(-Wall -Wextra -fno-math-errno $<$<BOOL:${PYINDEX_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -31,39 +26,13 @@ if(PYINDEX_SANITIZE)
 endif()
 
 file(GLOB library_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
-file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-list(FILTER binding_sources EXCLUDE REGEX "cpu.cpp$")
 set_source_files_properties(cpp/src/svd.cpp PROPERTIES COMPILE_OPTIONS -O1)
-
-# One library and module per instruction set: in a shared one, Eigen's weak symbols would let
-# vector code into the baseline path.
-function(add_level level)
-  add_library(pyindex_${level} STATIC ${library_sources})
-  target_include_directories(pyindex_${level} PUBLIC cpp/include)
-  target_link_libraries(pyindex_${level} PUBLIC Eigen3::Eigen Threads::Threads)
-  target_compile_options(pyindex_${level} PUBLIC ${ARGN})
-
-  pybind11_add_module(_${level} NO_EXTRAS ${binding_sources})
-  target_link_libraries(_${level} PRIVATE pyindex_${level})
-  target_compile_definitions(_${level} PRIVATE PYINDEX_MODULE=_${level})
-  target_compile_options(_${level} PRIVATE -O1) # Glue: quick to compile, and never the hot spot.
-  set_target_properties(_${level} PROPERTIES UNITY_BUILD ON)
-  install(TARGETS _${level} DESTINATION pyindex/kernels)
-endfunction()
-
-pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
-install(TARGETS _cpu DESTINATION pyindex/kernels)
 
 set(flags_avx2 -march=x86-64-v3)
 set(flags_avx512 -march=x86-64-v4 -mprefer-vector-width=512)
-set(levels baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(_cpu PRIVATE PYINDEX_X86_LEVELS)
-  list(APPEND levels avx2 avx512)
+
+if(PYINDEX_PYTHON)
+  include(cpp/cmake/python.cmake)
+else()
+  include(cpp/cmake/library.cmake)
 endif()
-if(PYINDEX_SANITIZE)
-  set(levels ${PYINDEX_SANITIZE})
-endif()
-foreach(level IN LISTS levels)
-  add_level(${level} ${flags_${level}})
-endforeach()

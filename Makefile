@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CPP := $(wildcard cpp/*/*.?pp cpp/include/*/*.hpp)
+CPP := $(wildcard cpp/*/*.?pp cpp/include/*/*.hpp examples/cpp/*.cpp)
 # With -S, the import check sees the source tree and not the editable install.
 LIBRARIES = $(wildcard .venv/lib/*/site-packages)
 
@@ -28,7 +28,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "pip>=25.1"
 
-.venv/installed: pyproject.toml CMakeLists.txt $(CPP) | $(BIN)/python
+.venv/installed: pyproject.toml CMakeLists.txt $(wildcard cpp/cmake/*) $(CPP) | $(BIN)/python
 	@echo "Compiling the C++ kernels; this takes a few minutes."
 	$(BIN)/pip install --quiet --editable ".[demo]"
 	touch $@
