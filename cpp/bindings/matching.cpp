@@ -36,10 +36,6 @@ RowMajor<Scalar> reduce_rows(const Array<Scalar> &rows, const Ids &members, cons
 } // namespace
 
 void bind_matching(py::module_ &module) {
-  module.def("project", [](const Array<float> &point, const Array<std::int16_t> &matrix) {
-    require(point.size() == table(matrix).rows(), "shapes differ");
-    return without_gil(project, point.data(), table(matrix));
-  });
   module.def("reduce_groups", reduce_rows<float>);
   module.def("reduce_groups", reduce_rows<double>);
   module.def("find_looks", [](const Array<float> &vectors, const Ids &members, const Ids &starts,

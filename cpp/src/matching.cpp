@@ -33,22 +33,6 @@ void prefetch(const Vectors &vectors, Index row) {
 
 } // namespace
 
-Eigen::RowVectorXf project(const float *point, Eigen::Map<const RowMajor<std::int16_t>> matrix) {
-  const Index rows = matrix.rows();
-  const Index cols = matrix.cols();
-  Eigen::RowVectorXf product = Eigen::RowVectorXf::Zero(cols);
-  float *__restrict sums = product.data();
-  const auto term = [&](Index i, Index j) {
-    return point[i] * matrix.data()[i * cols + j];
-  };
-  for (Index i = 0; i < rows / 2; ++i) // Two streams of rows keep the memory busy.
-    for (Index j = 0; j < cols; ++j)
-      sums[j] += term(i, j) + term(rows / 2 + i, j);
-  for (Index j = 0; rows % 2 && j < cols; ++j)
-    sums[j] += term(rows - 1, j);
-  return product;
-}
-
 template <class Scalar>
 RowMajor<Scalar> reduce_groups(Eigen::Map<const RowMajor<Scalar>> rows, Groups groups, Index count,
                                bool largest) {

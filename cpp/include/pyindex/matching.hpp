@@ -41,10 +41,6 @@ struct Prototypes {
   Eigen::VectorX<std::int64_t> groups;
 };
 
-/// Returns `point`, which has matrix.rows() entries, times a 16-bit matrix. Memory bandwidth limits
-/// this product, and the matrix has half the bytes of one in floats.
-Eigen::RowVectorXf project(const float *point, Eigen::Map<const RowMajor<std::int16_t>> matrix);
-
 /// Returns a row for each of the `count` groups: the sum of its rows, or with `largest` their
 /// elementwise maximum. An empty group's row is zero. `Scalar` is float or double.
 template <class Scalar>

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, centre_of, dense_labels, rounded, unit_rows
-from pyindex.kernels import native
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.transforms.graph import neighbour_graph
 from pyindex.learning.transforms.linalg import leading_factor, ridge_solve
@@ -36,10 +35,7 @@ class Subspace:
 
 @dataclass(frozen=True)
 class CompactSubspace:
-    """A `Subspace` whose projection is `steps * step`, with 16-bit `steps`.
-
-    The projection is most of a model's size, and a single query has to read all of it.
-    """
+    """A subspace stored in 16 bits an entry, because the projection is most of a model's size."""
 
     centre: Floats
     step: Floats
@@ -50,9 +46,7 @@ class CompactSubspace:
         return cls(subspace.centre, *rounded(subspace.projection, np.int16, axis=0))
 
     def __call__(self, points: Floats) -> Floats:
-        if len(points) != 1:
-            return self._in_floats(points)
-        return to_unit_sphere(native.project(points[0] - self.centre, self.steps) * self.step)
+        return self._in_floats(points)
 
     @cached_property
     def _in_floats(self) -> Subspace:
