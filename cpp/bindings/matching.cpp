@@ -38,8 +38,8 @@ RowMajor<Scalar> reduce_rows(const Array<Scalar> &rows, const Ids &members, cons
 void bind_matching(py::module_ &module) {
   module.def("reduce_groups", reduce_rows<float>);
   module.def("reduce_groups", reduce_rows<double>);
-  module.def("find_looks", [](const Array<float> &vectors, const Ids &members, const Ids &starts,
-                              float closeness) {
+  module.def("find_prototypes", [](const Array<float> &vectors, const Ids &members,
+                                   const Ids &starts, float closeness) {
     auto prototypes = without_gil(find_prototypes, table(vectors),
                                   checked_groups(members, starts, vectors.shape(0)),
                                   starts.size() - 1, closeness);
