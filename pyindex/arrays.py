@@ -68,7 +68,7 @@ def centre_of(points: Floats) -> Floats:
     return centre
 
 
-def rounded(values: Floats, whole: type[np.signedinteger[Any]], axis: int) -> tuple[Floats, Ints]:
+def quantise(values: Floats, whole: type[np.signedinteger[Any]], axis: int) -> tuple[Floats, Ints]:
     """Quantise to the integer type `whole`: return (step, q), with step * q close to `values`.
 
     Each line along `axis` has its own step.

@@ -1,6 +1,5 @@
 """Running a long job in batches, which bounds its memory and lets it report progress."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -20,7 +19,6 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, how many samples it has done, and how many it has if known."""
 
 _IN_FLIGHT = 32  # Batches sent ahead to an executor: more keep a cluster busy, and hold memory.
-_QUICK = 0.1  # Seconds.
 _MOST_THREADS = 4  # More of them only queue for the GIL; the kernels spread over the other cores.
 
 
@@ -31,11 +29,8 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def numbered_batches(items: Iterable[Any], size: int) -> Iterator[tuple[int, Any]]:
-    """Batches with their positions. Arrays and `Samples` are sliced.
-
-    The first is short, so that `map_if_slow` soon learns whether threads are worth it.
-    """
-    edges = pairwise(chain([0], count(size // 8 or size, size)))
+    """Yield batches with the position of their first item. Arrays and `Samples` are sliced."""
+    edges = pairwise(count(0, size))
     if isinstance(items, np.ndarray | Samples):
         batches = ((start, items[start:stop]) for start, stop in edges)
     else:
@@ -65,20 +60,22 @@ class Job:
             with workers(threads := min(thread_count(), _MOST_THREADS)) as pool:
                 yield from _in_order(pool, function, chain(first, batches), threads + 1)
 
-    def map_if_slow(self, function: Callable[[T], R], batches: Iterable[T]) -> Iterator[R]:
-        """The same, but on this thread for as long as batches are quick.
+    def map_reading(
+        self,
+        function: Callable[[T], R],
+        batches: Iterable[T],
+        gains_from_threads: Callable[[T], bool],
+    ) -> Iterator[R]:
+        """As `map`, but on this thread until a batch gains from threads.
 
-        Small files are mostly Python's work, and threads would only fight over the GIL.
+        Reading small files is mostly Python's work, for which threads only compete for the GIL.
         """
         batches = iter(batches)
-        for batch in () if self.executor else batches:
-            start = time.perf_counter()
-            result = function(batch)
-            took = time.perf_counter() - start
-            yield result
-            if took > _QUICK:
-                break
-        yield from self.map(function, batches)
+        for batch in batches:
+            if self.executor or gains_from_threads(batch):
+                yield from self.map(function, chain([batch], batches))
+            else:
+                yield function(batch)
 
 
 def _in_order(

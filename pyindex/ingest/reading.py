@@ -107,9 +107,12 @@ class SourceReader:
             hashes = [known.get(normalised(s.key or "")) for s in samples] if known else []
             return _Batch(first, samples, hashes or [None] * len(samples))
 
+        def is_heavy(batch: _Batch) -> bool:
+            return self.kind.reader.gains_from_threads(getattr(batch.samples[0], "item", None))
+
         done = 0
         batches = starmap(batch, numbered_batches(self.samples, self.kind.batch))
-        for outcomes in job.map_if_slow(partial(_read_batch, self.kind.reader), batches):
+        for outcomes in job.map_reading(partial(_read_batch, self.kind.reader), batches, is_heavy):
             admitted = [o for number, o in enumerate(outcomes, done) if self._admits(o, number)]
             done += len(outcomes)
             job.report("reading", done, total)

@@ -62,7 +62,7 @@ class Model:
         embedding, mht, vectors, fitter, folds = fit_uncalibrated(
             described, labels, groups, hyperparameters, height, decoys
         )
-        embedding = embedding.compacted()
+        embedding = embedding.rounded()
         if not few:
             return cls(
                 hyperparameters, embedding, mht, Calibration.fit(fitter.open_set_folds(), scoring)

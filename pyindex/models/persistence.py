@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict
+from pyindex.arrays import ArrayDict, quantise
 from pyindex.descriptors.feature import from_recipe
 from pyindex.learning.calibration.thresholds import Calibration
 from pyindex.learning.hyperparameters import Hyperparameters
@@ -16,7 +16,7 @@ from pyindex.learning.mht.tree import Mht, Node
 from pyindex.learning.model import Model
 from pyindex.learning.transforms.embedding import EmbeddingTransform, FeatureTransform
 from pyindex.learning.transforms.lie_lpp import LieLppMap
-from pyindex.learning.transforms.subspaces import CompactSubspace
+from pyindex.learning.transforms.subspaces import Subspace
 from pyindex.models.version import ModelVersion, TrainingCounts
 from pyindex.store import models
 from pyindex.store.codec import damaged, decode, encode
@@ -46,7 +46,6 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
     },
     KdTree: {"axes": "axes", "split_axis": "split_axis", "split_value": "split_value"},
     Calibration: {"fitted": "fitted", "later": "later", "strangers": "strangers"},
-    CompactSubspace: {"centre": "centre", "step": "step", "steps": "steps"},
     LieLppMap: {"mean": "mean", "maps": "maps"},
     FeatureTransform: {"whitening": "whitening"},
     LocalModel: {"basis": "basis", "centre": "centre", "metric": "metric"},
@@ -64,7 +63,7 @@ def save(txn: Transaction, version: ModelVersion) -> None:
     blobs = {
         "kd-tree": _blob(mht.tree),
         "calibration": _blob(version.model.calibration),
-        "subspace": _blob(embedding.subspace),
+        "subspace": _subspace_blob(embedding.subspace),
     }
     for position, stage in enumerate(embedding.stages):
         blobs[f"lie-lpp {position}"] = _blob(stage.lie_lpp)
@@ -91,9 +90,7 @@ def load(txn: Transaction, id_: int) -> ModelVersion:
         _restored(
             Hyperparameters, recipe["choice"] | {"features": tuple(recipe["choice"]["features"])}
         ),
-        EmbeddingTransform(
-            stages, _restored(CompactSubspace, parts["subspace"]) if parts["subspace"] else None
-        ),
+        EmbeddingTransform(stages, _subspace(parts["subspace"])),
         Mht(_restored(KdTree, parts["kd-tree"]), tuple(map(_node, rows.nodes))),
         _calibration(parts["calibration"]),
     )
@@ -132,6 +129,18 @@ def _blob(part: Any) -> bytes:
     """The fields of a record of arrays that are not None."""
     values = _fields(part) if part else {}
     return encode({key: np.asarray(value) for key, value in values.items() if value is not None})
+
+
+def _subspace_blob(subspace: Subspace | None) -> bytes:
+    """The projection is most of a model's size, so it is stored in 16 bits an entry."""
+    if subspace is None:
+        return encode({})
+    step, steps = quantise(subspace.projection, np.int16, axis=0)
+    return encode({"centre": subspace.centre, "step": step, "steps": steps})
+
+
+def _subspace(arrays: ArrayDict) -> Subspace | None:
+    return Subspace(arrays["centre"], arrays["steps"] * arrays["step"]) if arrays else None
 
 
 def _calibration(arrays: ArrayDict) -> Calibration:

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, ArrayRows, Floats, Ints, rounded
+from pyindex.arrays import ArrayDict, ArrayRows, Floats, Ints, quantise
 from pyindex.descriptors.feature import Batch, Feature, InParts
 from pyindex.jobs import Job, batched
 from pyindex.learning.calibration.thresholds import Calibration
@@ -68,7 +68,7 @@ class ModelVersion:
         compact: ArrayDict = {}
         for position, (feature, logs) in enumerate(zip(self.features, reduced, strict=True)):
             if feature.gives_logs:  # Eight bits an entry, in steps that suit each region.
-                compact[f"step {position}"], compact[f"logs {position}"] = rounded(
+                compact[f"step {position}"], compact[f"logs {position}"] = quantise(
                     logs, np.int8, axis=2
                 )
         vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)

@@ -151,7 +151,8 @@ def _read(
         return kind.reader.prepare_all(batch[1], "probe", batch[0], config.layout)
 
     batches = numbered_batches(several(items, "items"), min(kind.batch, _PROBES_AT_ONCE))
-    return job.map(use, job.map_if_slow(prepare, batches))
+    prepared = job.map_reading(prepare, batches, lambda b: kind.reader.gains_from_threads(b[1][0]))
+    return job.map(use, prepared)
 
 
 def _text_array(texts_of: Callable[[Ints], list[str]], ids: Ints) -> Any:

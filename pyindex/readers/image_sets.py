@@ -58,7 +58,9 @@ def noise_set(like: ArrayDict, random: Random) -> ArrayDict:
     return _stacked([noise_picture(like, random) for _ in range(3)])
 
 
-IMAGE_SETS = Reader("image-set", prepare_set, is_set, noise_set, takes_folders=True)
+IMAGE_SETS = Reader(
+    "image-set", prepare_set, is_set, noise_set, takes_folders=True, decodes_natively=True
+)
 
 
 def _is_video(source: Any) -> bool:

@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from pyindex.arrays import ArrayDict, Random
 from pyindex.errors import InputError
-from pyindex.readers.samples import Prepared, path_of
+from pyindex.readers.samples import Prepared, path_of, uncropped
+
+# Bytes. Smaller pictures are read no faster on two threads than on one, and the smallest slower.
+_LARGE_FILE = 50_000
 
 Box: TypeAlias = tuple[int, int, int, int]
 """Left, top, right and bottom, in the pixels of the upright picture."""
@@ -63,6 +66,8 @@ class Reader:
     convert_rows: Callable[[NDArray[Any]], Sequence[ArrayDict]] | None = None
     """Converts an array with an item per row, all at once. Its first has been accepted."""
     takes_folders: bool = False
+    decodes_natively: bool = False
+    """Whether its files are decoded by a library that releases the GIL."""
     fingerprint: tuple[float, ...] = ()
     """That of the network which `convert` runs, if it runs one."""
     find_regions: Callable[[Any], Iterable[tuple[Box, ArrayDict]]] | None = None
@@ -74,6 +79,16 @@ class Reader:
             return [(None, self.prepare(item, name, None))]
         with ErrorContext(item, name):
             return list(self.find_regions(item))
+
+    def gains_from_threads(self, item: Any) -> bool:
+        """Whether reading an item is mostly native code: a network, or decoding a large picture."""
+        if self.fingerprint or not self.decodes_natively:
+            return bool(self.fingerprint)
+        source = uncropped(item)[0]
+        with suppress(OSError, TypeError, ValueError):
+            size = len(source) if isinstance(source, bytes) else Path(source).stat().st_size
+            return size > _LARGE_FILE
+        return False
 
     def as_item(self, prepared: ArrayDict) -> Prepared:
         """An input that this reader prepared, marked so that only a reader like it accepts it."""

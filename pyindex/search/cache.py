@@ -31,7 +31,7 @@ _PREAMBLE = struct.Struct("<QQ")
 _HEADER_ROOM = 1 << 16
 _PIECE = 1 << 24
 _UNFINISHED = ".pyindex-tmp"
-_FORMAT = ["pyindex cache 2", faiss.__version__]
+_FORMAT = ["pyindex cache 3", faiss.__version__]
 
 
 def save(

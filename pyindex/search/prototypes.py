@@ -28,7 +28,9 @@ class Prototypes:
 
     @classmethod
     def of(cls, vectors: Floats, group_index: GroupIndex, closeness: float = -math.inf) -> Self:
-        prototypes = native.find_prototypes(vectors, group_index.members, group_index.starts, closeness)
+        prototypes = native.find_prototypes(
+            vectors, group_index.members, group_index.starts, closeness
+        )
         return cls(VectorTable(*prototypes), closeness)
 
     @classmethod

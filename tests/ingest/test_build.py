@@ -121,7 +121,7 @@ def test_an_interrupted_build_cannot_be_opened_and_resumes(tmp_path, path, monke
         pyindex.open(f"{path}.partial")
     (corpus / "s0/0.png").unlink()
     with pyindex.build(corpus, path, **QUICK) as index:
-        assert (len(index), len(index.built.unchanged), len(index.built.added)) == (299, 271, 28)
+        assert (len(index), len(index.built.unchanged), len(index.built.added)) == (299, 255, 44)
         assert best(index, shot(29, 99)) == "s29"
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from pyindex.arrays import unit_rows
 from pyindex.learning.groups import GroupIndex
 from pyindex.search import retrieval
 from pyindex.search.nearest import ivf, table
-from pyindex.search.nearest.parameters import SearchParameters
 from pyindex.search.prototypes import Prototypes
 from pyindex.search.tuning import tuning_of
 
@@ -82,7 +80,7 @@ def test_it_searches_as_few_vectors_as_will_do(large):
     searched = index._snapshots.current().gallery.searched
     assert crowd.searched[0] <= len(searched.live) / PEOPLE <= crowd.searched[1]
     assert index.info().model.settings["scoring"] == (crowd.scoring or "looks")
-    assert searched.parameters.scan.lists < 1 << 30
+    assert searched.parameters.nprobe < 1 << 30
 
 
 def test_it_agrees_with_brute_force_also_from_the_cache_and_under_a_filter(large, monkeypatch):
@@ -162,22 +160,7 @@ def test_identities_with_thousands_of_samples_each_are_all_ranked(tmp_path, monk
     assert [match.identity for match in matches] == ["2", "0", "1"]
 
 
-def test_probes_that_a_glance_leaves_in_doubt_get_the_long_scan():
-    vectors = unit_rows(np.random.default_rng(0).normal(size=(40_000, 128)).astype(np.float32))
-    exact = table.VectorTable(vectors, np.arange(len(vectors)))
-    coded = next(ivf.Ivf.coarse_to_fine(vectors))
-    probes = unit_rows(vectors[:300] + vectors[300:600, ::-1])
-    glance, long = ivf.Scan(2, 0), ivf.Scan(len(coded.centres), 8)
-
-    def found(parameters):
-        rows = replace(exact, ivf=coded, parameters=parameters).nearest(probes, 1)[1][:, 0]
-        return np.mean(rows == (probes @ vectors.T).argmax(axis=1))
-
-    assert found(SearchParameters(glance)) < 0.7
-    assert found(SearchParameters(long, glance, lead=0.3)) >= 0.99
-
-
-def test_looks_are_not_used_where_the_nearest_sample_knows_better():
+def test_prototypes_are_not_used_where_the_nearest_sample_knows_better():
     """Each identity's samples lie at two ends of a line, and pairs of lines cross midway."""
     random = np.random.default_rng(0)
     centres = unit_rows(random.normal(size=(1000, 1, 32))).repeat(2, axis=1).reshape(-1, 1, 32)

@@ -6,13 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Bools, Floats, Ints, centre_of, unit_rows
+from pyindex.arrays import Bools, Floats, Ints, centre_of, quantise, unit_rows
 from pyindex.learning.folds import subsample
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.transforms.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
 from pyindex.learning.transforms.linalg import coordinates
 from pyindex.learning.transforms.subspaces import (
-    CompactSubspace,
     Subspace,
     lda,
     to_unit_sphere,
@@ -109,7 +108,7 @@ class EmbeddingTransform:
     """Maps descriptors to unit vectors: a transform for each feature, then one subspace."""
 
     stages: tuple[FeatureTransform, ...]
-    subspace: Subspace | CompactSubspace | None
+    subspace: Subspace | None
 
     @classmethod
     def fit(
@@ -123,11 +122,12 @@ class EmbeddingTransform:
         subspace = fit_subspace(points, labels, hyperparameters, fill=True)
         return cls(stages, subspace), (subspace or to_unit_sphere)(points)
 
-    def compacted(self) -> Self:
-        """Return the same transform with its projection rounded to 16 bits."""
-        if not isinstance(self.subspace, Subspace):
+    def rounded(self) -> Self:
+        """Round the projection to the 16 bits an entry in which it is stored."""
+        if self.subspace is None:
             return self
-        return replace(self, subspace=CompactSubspace.of(self.subspace))
+        step, steps = quantise(self.subspace.projection, np.int16, axis=0)
+        return replace(self, subspace=Subspace(self.subspace.centre, steps * step))
 
     def reduce(self, descriptors: Sequence[Floats]) -> list[Floats]:
         """Return each feature's reduced descriptors, which are what the index stores."""

@@ -1,12 +1,10 @@
 """Linear subspace models of labelled points: PCA, LDA and LPP."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints, centre_of, dense_labels, rounded, unit_rows
+from pyindex.arrays import Floats, Ints, centre_of, dense_labels, unit_rows
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.transforms.graph import neighbour_graph
 from pyindex.learning.transforms.linalg import leading_factor, ridge_solve
@@ -31,26 +29,6 @@ class Subspace:
 
     def __call__(self, points: Floats) -> Floats:
         return to_unit_sphere(self.project(points))
-
-
-@dataclass(frozen=True)
-class CompactSubspace:
-    """A subspace stored in 16 bits an entry, because the projection is most of a model's size."""
-
-    centre: Floats
-    step: Floats
-    steps: Ints
-
-    @classmethod
-    def of(cls, subspace: Subspace) -> Self:
-        return cls(subspace.centre, *rounded(subspace.projection, np.int16, axis=0))
-
-    def __call__(self, points: Floats) -> Floats:
-        return self._in_floats(points)
-
-    @cached_property
-    def _in_floats(self) -> Subspace:
-        return Subspace(self.centre, self.steps * self.step)
 
 
 def to_unit_sphere(points: Floats) -> Floats:

@@ -12,29 +12,31 @@ from pyindex.arrays import ArrayDict, Floats, Ints
 from pyindex.search.nearest.kmeans import k_means
 from pyindex.search.nearest.threads import threads_for
 
+# More training samples give better lists and codes, and a slower build in benchmarks.scale.
 _TRAINING_PER_LIST = 100
 _CODE_TRAINING = 4096
 _ADDED_AT_ONCE = 65_536
-_WIDE = 128
+_WIDE = 128  # Above this many dimensions, codes of four dimensions are tried before codes of two.
 
 
-class Scan(NamedTuple):
-    lists: int
-    depth: int
+class SearchParameters(NamedTuple):
+    nprobe: int
+    """How many inverted lists are scanned."""
+    rescored: int
     """How many of the best codes are scored exactly, beyond those asked for."""
 
 
 @dataclass(frozen=True)
 class Ivf:
-    """Never changed once made: FAISS crashes if it is searched during an add."""
+    """An inverted file index. It never changes, since FAISS crashes if searched during an add."""
 
     index: Any
     centres: Floats
-    """Of the lists. We choose the lists to scan, since FAISS is slower at that than at scanning."""
+    """The lists' centroids. We pick the lists to scan ourselves, because FAISS is slow at that."""
 
     @classmethod
     def coarse_to_fine(cls, vectors: Floats) -> Iterator[Self]:
-        """The same lists, with ever longer codes."""
+        """Yield indexes of the vectors that have the same lists, and ever longer codes."""
         count = max(1, min(round(1.6 * math.sqrt(len(vectors))), len(vectors) // 40))
         rows = np.random.default_rng(0).permutation(len(vectors))[: count * _TRAINING_PER_LIST]
         centres = k_means(vectors[rows], count)
@@ -70,11 +72,13 @@ class Ivf:
                 index.add(_padded(vectors[first : first + _ADDED_AT_ONCE]))
         return replace(self, index=index)
 
-    def search(self, probes: Floats, count: int, scan: Scan, selector: Any) -> Ints:
+    def search(
+        self, probes: Floats, count: int, parameters: SearchParameters, selector: Any
+    ) -> Ints:
         """At least `count` rows per probe, and -1 where the lists scanned have too few."""
-        lists = min(scan.lists, len(self.centres))
+        lists = min(parameters.nprobe, len(self.centres))
         nearest = (probes @ self.centres.T).argpartition(-lists)[:, -lists:].copy()
-        rows = np.empty((len(probes), count + scan.depth), np.int64)
+        rows = np.empty((len(probes), count + parameters.rescored), np.int64)
         probes, distances = _padded(probes), np.empty(rows.shape, np.float32)
         options, at = faiss.SearchParametersIVF(), faiss.swig_ptr
         options.nprobe, options.sel = lists, selector

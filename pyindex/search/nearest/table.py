@@ -1,6 +1,6 @@
 """Labelled vectors that never change, so that any number of threads can search them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -10,9 +10,9 @@ import numpy as np
 from pyindex.arrays import ArrayDict, Floats, Ints, unit_rows
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
-from pyindex.search.nearest.ivf import Ivf, Scan
+from pyindex.search.nearest.ivf import Ivf, SearchParameters
 from pyindex.search.nearest.kmeans import closest
-from pyindex.search.nearest.parameters import SearchParameters
+from pyindex.search.nearest.parameters import EXHAUSTIVE, fit_parameters
 from pyindex.search.nearest.threads import threads_for
 
 RETIRED = -1
@@ -47,7 +47,7 @@ class VectorTable:
     labels: Ints
     ivf: Ivf | None = None
     """The approximate index of the first rows. The few after them are scanned exactly."""
-    parameters: SearchParameters = field(default_factory=SearchParameters)
+    parameters: SearchParameters = EXHAUSTIVE
 
     @property
     def vectors(self) -> Floats:
@@ -63,7 +63,8 @@ class VectorTable:
 
     def filtered(self, labels: Ints) -> Self:
         """Keep only some rows. They may all lie far from a probe, so every list is then scanned."""
-        return replace(self, labels=labels, parameters=self.parameters.exhaustive())
+        rescored = max(EXHAUSTIVE.rescored, 2 * self.parameters.rescored)
+        return replace(self, labels=labels, parameters=EXHAUSTIVE._replace(rescored=rescored))
 
     def appended(self, vectors: Floats, labels: Ints) -> Self:
         """Only the latest version of a table may be appended to."""
@@ -97,19 +98,19 @@ class VectorTable:
         targets = rest.closest(probes)
         for ivf in Ivf.coarse_to_fine(self.vectors):
             tried = replace(rest, ivf=ivf.extended(rest.vectors[len(ivf) :]))
-            if (parameters := tried._parameters_to_find(targets, probes)).scan.depth <= _SHALLOW:
+            if (parameters := tried._parameters_to_find(targets, probes)).rescored <= _SHALLOW:
                 break
         return replace(self, ivf=ivf, parameters=parameters)
 
     def tuning(self) -> ArrayDict:
         """What `indexed` chose, so that another process can search alike."""
-        return self.ivf.quantisers() | self.parameters.to_arrays() if self.ivf else {}
+        return self.ivf.quantisers() | {"parameters": np.array(self.parameters)} if self.ivf else {}
 
     def indexed_like(self, tuning: ArrayDict) -> Self:
         if "centres" not in tuning:
             return self
         ivf = Ivf.from_quantisers(tuning).extended(self.vectors)
-        return replace(self, ivf=ivf, parameters=SearchParameters.from_arrays(tuning))
+        return replace(self, ivf=ivf, parameters=SearchParameters(*tuning["parameters"].tolist()))
 
     def closest(self, probes: Floats) -> Ints:
         """Each probe's nearest row, by a full scan that suits large batches."""
@@ -119,7 +120,7 @@ class VectorTable:
         """The cosines and rows of each probe's `count` nearest, or of as many as there are."""
         count = min(count, len(self.live))
         if self.ivf and self.is_large and count < len(self.live) // 20:
-            return self.parameters.spend(self._approximately, probes, count)
+            return self._approximately(probes, count)
         rows = self._exactly(probes, min(count + _SPARE, len(self.live)))
         return self.nearest_among(probes, rows, count)
 
@@ -129,7 +130,11 @@ class VectorTable:
 
     def to_arrays(self) -> ArrayDict:
         arrays: ArrayDict = {"vectors": self.vectors, "labels": self.labels}
-        return arrays | self.ivf.to_arrays() | self.parameters.to_arrays() if self.ivf else arrays
+        return (
+            arrays | self.ivf.to_arrays() | {"parameters": np.array(self.parameters)}
+            if self.ivf
+            else arrays
+        )
 
     @classmethod
     def from_arrays(cls, arrays: ArrayDict) -> Self:
@@ -137,20 +142,22 @@ class VectorTable:
         if "ivf" not in arrays:
             return table
         return replace(
-            table, ivf=Ivf.from_arrays(arrays), parameters=SearchParameters.from_arrays(arrays)
+            table,
+            ivf=Ivf.from_arrays(arrays),
+            parameters=SearchParameters(*arrays["parameters"].tolist()),
         )
 
     def _parameters_to_find(self, targets: Ints, probes: Floats) -> SearchParameters:
         ivf = self.ivf
         assert ivf
         by_nearness = np.argsort(-(probes @ ivf.centres.T))
-        homes = by_nearness == closest(self.vectors[targets], ivf.centres)[:, None]
+        target_lists = by_nearness == closest(self.vectors[targets], ivf.centres)[:, None]
         codes = partial(ivf.search, probes, 1, selector=self._selector)
-        return SearchParameters.to_find(targets, probes, homes, codes, self._approximately)
+        return fit_parameters(target_lists, targets, codes)
 
-    def _approximately(self, probes: Floats, count: int, scan: Scan) -> tuple[Floats, Ints]:
+    def _approximately(self, probes: Floats, count: int) -> tuple[Floats, Ints]:
         assert self.ivf
-        rows = self.ivf.search(probes, count, scan, self._selector)
+        rows = self.ivf.search(probes, count, self.parameters, self._selector)
         if len(self._tail.live):
             rows = np.hstack([rows, len(self.ivf) + self._tail.nearest(probes, count)[1]])
         if (short := rows[:, count - 1] < 0).any():
