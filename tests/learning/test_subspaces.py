@@ -8,8 +8,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 
 import pyindex
+from pyindex.learning.transforms.embedding import EmbeddingTransform
 from pyindex.learning.transforms.linalg import ridge_predict
-from pyindex.learning.transforms.subspaces import CompactSubspace, Subspace, lda, lpp, pca
+from pyindex.learning.transforms.subspaces import Subspace, lda, lpp, pca
 from tests.learning.test_lie_lpp import dense_weights
 
 
@@ -66,13 +67,11 @@ def test_lpp_solves_its_eigenproblem(supervised):
 
 
 @pytest.mark.parametrize("width", [1, 2, 33, 500])
-def test_a_compact_subspace_gives_the_same_vectors_one_by_one_and_together(width):
-    random = np.random.default_rng(width)
-    points, projection = (random.normal(size=s).astype("f") for s in ((9, width), (width, 19)))
-    space = Subspace(points.mean(axis=0), projection * np.geomspace(1, 1e-4, 19, dtype="f"))
-    compact = CompactSubspace.of(space)
-    np.testing.assert_allclose(compact(points), space(points), atol=1e-3)
-    np.testing.assert_allclose([compact(p[None])[0] for p in points], compact(points), atol=1e-5)
+def test_a_projection_in_16_bits_gives_nearly_the_same_vectors():
+    random = np.random.default_rng(0)
+    points, projection = random.normal(size=(2, 300, 300)).astype(np.float32)
+    exact = EmbeddingTransform((), Subspace(points[0], projection * np.logspace(-3, 3, 300)))
+    np.testing.assert_allclose(exact.rounded().subspace(points), exact.subspace(points), atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [5, 20, 70])
