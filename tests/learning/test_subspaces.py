@@ -66,7 +66,6 @@ def test_lpp_solves_its_eigenproblem(supervised):
     assert angle(lpp(points, labels, 3, 1e-10).projection, expected[1][:, :3]) < 1e-6
 
 
-@pytest.mark.parametrize("width", [1, 2, 33, 500])
 def test_a_projection_in_16_bits_gives_nearly_the_same_vectors():
     random = np.random.default_rng(0)
     points, projection = random.normal(size=(2, 300, 300)).astype(np.float32)
