@@ -81,39 +81,6 @@ def protocol(name, **options):
     report(name, rows, f"\n{'':29}{[round(row['rank-1'], 1) for row in rows]} {dict(choices)}")
 
 
-def strangers():
-    """Half of the identities are left out."""
-    for name in ("orl-5", "yaleb-5"):
-        rows = []
-        for number, split in enumerate(splits(name)):
-            shuffled = np.random.default_rng(number).permutation(split.identities)
-            half = split.enrolling(shuffled[: len(shuffled) // 2])
-            with built(half.gallery) as index:
-                rows.append(open_set(index, half))
-        report(f"{name}, half enrolled", rows)
-
-
-def rates():
-    """The false-accept rate at several sizes, after growth with no refit, and under a filter."""
-    split = splits("omniglot-10")[0]
-    shuffled = np.random.default_rng(0).permutation(split.identities)
-    for count in (50, 1500):
-        some = split.enrolling(shuffled[:count])
-        with built(some.gallery) as index:
-            report(f"omniglot, {count}", [open_set(index, some)])
-            if count == 1500:
-                few = split.enrolling(shuffled[:50])
-                few = type(few)([], few.probes, some.strangers)
-                report("omniglot, 50 of 1500", [open_set(index, few, among=shuffled[:50])])
-    for name, start in (("omniglot-10", 50), ("lfw-5", 15)):
-        split = splits(name)[0]
-        shuffled = np.random.default_rng(0).permutation(split.identities)
-        with built(split.enrolling(shuffled[:start]).gallery, auto_refit=False) as index:
-            grown = split.enrolling(shuffled[: 10 * start])
-            index.add_many(grown.gallery)
-            report(f"{name}, {start} to {10 * start}", [open_set(index, grown)])
-
-
 def enrolment():
     """One sample at a time against one build, at the end and at sizes between two refits."""
     for name in ("orl-5", "yaleb-5"):
@@ -134,7 +101,7 @@ def enrolment():
         report(f"{name}, one at a time", rows)
 
 
-STUDIES = {study.__name__: study for study in (strangers, rates, enrolment)}
+STUDIES = {study.__name__: study for study in (enrolment,)}
 
 if __name__ == "__main__":
     for argument in sys.argv[1:] or [*PROTOCOLS, *STUDIES]:

@@ -27,6 +27,7 @@ from pyindex.results import (
     Info,
     Match,
     Ranking,
+    Status,
     StoredSample,
     Verification,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "RefitOptions",
     "Sample",
     "Samples",
+    "Status",
     "StorageError",
     "StoredSample",
     "Verification",

@@ -1,10 +1,17 @@
 """What the index returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from numpy.typing import NDArray
 from PIL import Image
+
+Status: TypeAlias = Literal["known", "doubtful", "unknown"]
+"""How far a best match can be trusted.
+
+"known" keeps the false-accept rate. "unknown" says that the subject is probably not enrolled.
+"doubtful" is the rest: the match is a suggestion for a person to look at.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,40 +28,67 @@ class Match:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """Who or what a probe is."""
+
     identity: str | None
-    """The best match's identity, or None if its score is below the threshold."""
+    """The best match's identity if the status is "known", and otherwise None."""
     matches: list[Match]
+    """The best identities, best first, whatever the status."""
     threshold: float | None
+    """The score that the best match needed to be known. A close runner-up raises it. It is 1 if no
+    score would have done, as for a blank probe or one outside its identity's own spread."""
     model: int | None
     """The version of the model that answered. An empty index has none, and no threshold."""
     local: bool = False
     """Whether a node of the MHT below the root ordered the matches."""
     box: tuple[int, int, int, int] | None = None
     """From `identify_faces`: the face's left, top, right and bottom in the upright photo."""
+    status: Status = "unknown"
+    """Whether the best match is "known", "doubtful" or "unknown"."""
+    risk: float | None = None
+    """The share of strangers who would match this well, or None where that cannot be estimated."""
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Arrays with a row per probe, and but for `accepted` a column per match, best first."""
+    """The answers for many probes, as arrays with a row for each probe."""
 
     identities: NDArray[Any]
+    """The best identities' names, with a column for each rank."""
     scores: NDArray[Any]
+    """Their scores."""
     samples: NDArray[Any]
+    """The keys of their samples that are most like the probe."""
     accepted: NDArray[Any]
-    """Whether the best match passed the threshold."""
+    """Whether each probe's best match is known."""
     threshold: float | None
+    """The least score that any match needed to be known. An empty index has none."""
     model: int | None
+    """The version of the model that answered. An empty index has none."""
+    status: NDArray[Any]
+    """Each probe's status: "known", "doubtful" or "unknown"."""
+    risk: NDArray[Any]
+    """The share of strangers who would match as well as each probe, or NaN if that is not known."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """True in a condition when the claim is accepted."""
+    """The outcome of `Index.verify`. It is true in a condition when the claim is accepted."""
 
     accepted: bool
+    """Whether the status is "known"."""
     score: float
+    """The probe's score against the claimed identity."""
     threshold: float
+    """The score that it needed."""
     sample: str
+    """The key of that identity's sample that is most like the probe."""
     model: int
+    """The version of the model that answered."""
+    status: Status = "unknown"
+    """The claim is accepted if this is "known", and is probably false if it is "unknown"."""
+    risk: float | None = None
+    """The share of false claims that would score this well, or None if that is not known."""
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -136,19 +170,40 @@ class NodeInfo:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """The model in force, and what to expect of it."""
+
     version: int
+    """Its number, which each refit raises."""
     fitted_samples: int
+    """How many samples it was fitted to. In a large gallery, that is only some."""
     fitted_identities: int
+    """How many identities those samples belong to."""
     settings: dict[str, Any]
+    """The features and the other settings, whether they were chosen or given."""
     accuracy: float | None
-    """Rank-1 on held-out gallery samples, or None if no sample could be held out."""
+    """Rank-1 on held-out samples, averaged over identities. It is None if too few identities could
+    be tested, or if the gallery has changed too much since. `Info.notes` then says which."""
     held_out: int
+    """How many samples were held out."""
     calibrated: bool
+    """Whether the scores of strangers are known, from held-out identities or from `calibrate`."""
     strangers: int
+    """How many samples of strangers that rests on."""
     threshold: float
+    """The least score that any match needs to be known."""
     false_accept_interval: tuple[float, float] | None
     """Where the true rate lies with 95% confidence, given the number of strangers."""
     nodes: list[NodeInfo]
+    """The MHT's nodes: first the leaves, then the merges, and last the root."""
+    named: float | None = None
+    """The share of enrolled subjects' probes that are expected to be known and right. It is averaged
+    over identities, and is None whenever `accuracy` is."""
+    tested_identities: int = 0
+    """How many identities the held-out samples belong to."""
+    close_pairs: list[tuple[str, str]] = field(default_factory=list)
+    """Pairs of identities that look like one subject, the closest first."""
+    bins: list[str] = field(default_factory=list)
+    """Identities that look like a bin of many subjects."""
 
 
 @dataclass(frozen=True)
@@ -197,3 +252,8 @@ class CheckReport:
 
     def __bool__(self) -> bool:
         return self.ok
+
+
+def risk_text(risk: float) -> str:
+    """A risk as people should read it, with no more precision than an estimate has."""
+    return "under 0.01%" if risk < 1e-4 else f"{float(f'{100 * risk:.2g}'):g}%"

@@ -9,6 +9,7 @@ import click
 import pyindex
 from pyindex.cli import common, show
 from pyindex.cli.common import command
+from pyindex.results import risk_text
 
 _filters = common.together(
     common.face,
@@ -62,11 +63,9 @@ def query(
             common.write_private(html, query_page(index, answers).encode())
     for item, answer in answers:
         item = " + ".join(items) if together else item
-        verdict = "unknown" if answer.identity is None else answer.identity
-        if answer.box:
-            verdict += f" at {answer.box}"
-        if answer.threshold is not None and not closed_set:
-            verdict += f"  (threshold {answer.threshold:.3f})"
+        verdict = _verdict(answer) + (f" at {answer.box}" if answer.box else "")
+        if answer.matches and not closed_set:
+            verdict += f"  ({_evidence(answer)})"
         report = {"query": item, **asdict(answer)}
         show.result(as_json, report, f"{item}: {verdict}", *_match_table(answer.matches))
 
@@ -91,12 +90,28 @@ def search(database: str, item: str, k: int, as_json: bool, **filters: Any) -> N
 def verify(
     database: str, item: str, identity: str, false_accept_rate: float | None, as_json: bool
 ) -> int:
-    """Test the claim that an item shows an identity. The status is 3 if it is rejected."""
+    """Test the claim that an item shows an identity. The status is 3 unless it is accepted."""
     with pyindex.open(database) as index:
         claim = index.verify(item, identity, false_accept_rate=false_accept_rate)
-    verdict = "accepted" if claim else "rejected"
-    show.result(as_json, claim, f"{verdict}: {claim.score:.3f} against {claim.threshold:.3f}")
+    verdict = {"known": "accepted", "doubtful": "doubtful", "unknown": "rejected"}[claim.status]
+    show.result(as_json, claim, f"{verdict}: score {claim.score:.3f}  ({_evidence(claim)})")
     return 0 if claim else 3
+
+
+def _verdict(answer: pyindex.Answer) -> str:
+    """The name alone means that it is known, so a name that reads like a status is quoted."""
+    if not answer.matches:
+        return "unknown, with no face or no sample to compare"
+    name = answer.matches[0].identity
+    name = f'"{name}"' if name.lower().startswith(("unknown", "doubtful")) else name
+    return {"known": name, "doubtful": f"doubtful, perhaps {name}", "unknown": "unknown"}[
+        answer.status
+    ]
+
+
+def _evidence(result: pyindex.Answer | pyindex.Verification) -> str:
+    risk = "risk not known" if result.risk is None else f"risk {risk_text(result.risk)}"
+    return f"{risk}, threshold {result.threshold:.3f}"
 
 
 def _nonempty(filters: dict[str, Any]) -> dict[str, Any]:

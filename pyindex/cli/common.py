@@ -64,6 +64,10 @@ def pairs(_context: click.Context, _parameter: click.Parameter, values: Sequence
         name, equals, text = value.partition("=")
         if not equals:
             raise click.BadParameter(f"{value!r} is not NAME=VALUE.")
+        if name.endswith(("<", ">", "!")):
+            raise click.BadParameter(
+                f"{value!r}: only NAME=VALUE is understood, and no comparison."
+            )
         found.setdefault(name, []).append(text)
     return {name: texts if texts[1:] else texts[0] for name, texts in found.items()} or None
 

@@ -33,7 +33,12 @@ def evaluate(
 
 def _lines(found: pyindex.Evaluation) -> list[str]:
     shares = [(f"rank {k}", found.cmc[k - 1]) for k in (1, 2, 5, 10, 20) if k <= len(found.cmc)]
-    at_threshold = [("named", found.named), ("strangers accepted", found.false_accepts)]
+    at_threshold = [
+        ("named", found.named),
+        ("doubtful", found.doubtful),
+        ("strangers accepted", found.false_accepts),
+        ("strangers unknown", found.strangers_unknown),
+    ]
     sections = {
         "Closed set": [(name, f"{share:.1%}") for name, share in shares],
         f"At the threshold, {found.threshold:.3f}": [

@@ -63,10 +63,10 @@ def info(found: Info, with_settings: bool) -> list[str]:
     size = f"{counted(found.samples, 'sample')} of {counted(found.identities, 'identity')}"
     rows = [("database", found.database), ("holds", f"{size}, kind {found.kind}")]
     if model := found.model:
-        if model.accuracy is not None:
-            rows.append(
-                ("accuracy", f"{model.accuracy:.1%} on {model.held_out:,} held-out samples")
-            )
+        if model.accuracy is not None and model.named is not None:
+            tested = f"{model.held_out:,} held-out samples of {counted(model.tested_identities, 'identity')}"
+            rows.append(("rank-1", f"{model.accuracy:.1%} have the right best match, on {tested}"))
+            rows.append(("named", f"{model.named:.1%} are known and right"))
         strangers = "not calibrated"
         if interval := model.false_accept_interval:
             low, high = (f"{100 * bound:.2g}%" for bound in interval)

@@ -14,7 +14,7 @@ from pyindex.learning.folds import subsample
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Overrides
 from pyindex.learning.mht.local_models import RERANKED
-from pyindex.learning.model import fit_uncalibrated
+from pyindex.learning.model import FoldFitter, Model
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.selection.search import choose
 from pyindex.learning.transforms.embedding import Descriptors
@@ -103,9 +103,11 @@ class MHTClassifier(VectorClassifier):
         self.view_ = views[self.choice_.features[0]]
 
         described = [Descriptors(self.view_.of(points), False)]
-        fitted = fit_uncalibrated(described, labels, units, self.choice_, self.height)
-        self.embedding_, self.mht_ = fitted.embedding, fitted.mht
-        self.enrolled_ = IdentityScorer.of(fitted.vectors, GroupIndex.of(labels))
+        model, vectors, _ = Model.fit(
+            FoldFitter(described, labels, units, self.choice_), self.height
+        )
+        self.embedding_, self.mht_ = model.embedding, model.mht
+        self.enrolled_ = IdentityScorer.of(vectors, GroupIndex.of(labels))
         return self
 
     def answering_nodes(self, X: ArrayLike) -> Ints:

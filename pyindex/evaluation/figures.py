@@ -79,7 +79,7 @@ class Evaluation:
     false_accepts: float | None
     """The share of strangers that were given a name."""
     threshold: float
-    """The mean of the answers' thresholds."""
+    """The median of the answers' thresholds."""
     open_set: list[tuple[float, float]]
     """False-accept rates, each with the share named under the threshold that gives it here."""
     confusions: list[Confusion]
@@ -94,6 +94,10 @@ class Evaluation:
     """The best score of each stranger, highest first."""
     items: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     """The labelled probes that went wrong, by key, for a report to show."""
+    doubtful: float | None = None
+    """The share of probes whose answer was doubtful."""
+    strangers_unknown: float | None = None
+    """The share of strangers whose answer was unknown."""
 
     @property
     def rank_one(self) -> float | None:
@@ -120,7 +124,7 @@ class Evaluation:
             [float(np.mean(ranks <= k)) for k in range(1, longest + 1)],
             _share([outcome.answer.identity == outcome.truth for outcome in probes]),
             _share([outcome.answer.identity is not None for outcome in strangers]),
-            float(np.mean([outcome.answer.threshold or 0 for outcome in probes or strangers])),
+            float(np.median([outcome.answer.threshold or 0 for outcome in probes or strangers])),
             [
                 (rate, float(np.sum(genuine > bars[int(rate * len(strangers))])) / len(probes))
                 for rate in _RATES
@@ -131,6 +135,8 @@ class Evaluation:
             duplicates,
             genuine.tolist(),
             impostors,
+            doubtful=_share([outcome.answer.status == "doubtful" for outcome in probes]),
+            strangers_unknown=_share([o.answer.status == "unknown" for o in strangers]),
         )
 
 

@@ -408,7 +408,7 @@ class Index:
     def info(self) -> Info:
         """Return the sizes, the settings, the accuracy to expect, and what needs attention."""
         with self._snapshots.reading() as (txn, snapshot):
-            return summary.summarise(txn, snapshot.gallery)
+            return summary.summarise(txn, snapshot.gallery, samples.input_source(self._database))
 
     # Writes
 

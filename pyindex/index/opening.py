@@ -11,6 +11,7 @@ from pyindex.index.index import Index
 from pyindex.ingest import building
 from pyindex.ingest.reading import Source, SourceReader
 from pyindex.jobs import Job, Progress
+from pyindex.models import calibrating
 from pyindex.networks.network import Network
 from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
@@ -136,6 +137,7 @@ def _open(place: Place, network: Network | None) -> Index:
                 raise StorageError(f"{txn.name}: its build did not finish. Run the build again.")
             if network and not Configuration.from_json(txn.state.options).network:
                 raise InputError(f"features: {txn.name} was built without a network.")
+        calibrating.store_missing_calibration(database)
     except BaseException:
         database.close()
         raise

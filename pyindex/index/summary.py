@@ -1,22 +1,34 @@
 """What `info` says about an index."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from typing import Any
 
+import numpy as np
+
+from pyindex.arrays import Floats, Ints
 from pyindex.configuration import Configuration
 from pyindex.learning.model import FEWEST_IDENTITIES
 from pyindex.models import refitting
-from pyindex.models.version import ModelVersion
+from pyindex.query.deciding import Decider
 from pyindex.results import Alias, Info, ModelInfo, NodeInfo
 from pyindex.search.gallery import Gallery
 from pyindex.store import corpora, identities
+from pyindex.store.samples import InputSource
 from pyindex.store.transaction import State, Transaction
 
-_POOR = 0.8
+_POOR = 0.8  # Below this rank-1, the notes say what to try.
+_STALE = 1.5  # The figures are withheld once the gallery has grown or shrunk by this factor.
+_NAMES_SHOWN = 5
 
 
-def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
+def summarise(txn: Transaction, gallery: Gallery | None, stored_inputs: InputSource) -> Info:
     state, config = txn.state, Configuration.from_json(txn.state.options)
-    model = _model_info(gallery, config) if gallery else None
+    model, notes = None, []
+    if gallery:
+        decider = Decider.of(gallery, stored_inputs, config.false_accept_rate)
+        model = _model_info(state, decider)
+        notes = [*_figure_notes(state, model, gallery), *_label_notes(model, decider)]
     return Info(
         txn.name,
         config.kind,
@@ -28,63 +40,126 @@ def summarise(txn: Transaction, gallery: Gallery | None) -> Info:
         refitting.is_due(state),
         {name: value for name, value in asdict(config.overrides).items() if value is not None},
         model,
-        _notes(state, model, gallery.version) if model and gallery else [],
+        notes,
         [Alias(*alias) for alias in corpora.all_aliases(txn)],
     )
 
 
-def _model_info(gallery: Gallery, config: Configuration) -> ModelInfo:
-    version = gallery.version
-    model, calibration = version.model, version.calibration
-    used = set(model.mht.best_nodes.tolist())
+def _model_info(state: State, decider: Decider) -> ModelInfo:
+    gallery, version = decider.gallery, decider.gallery.version
+    mht, calibration = version.model.mht, version.calibration
+    held_out, tails, used = calibration.held_out, calibration.tails, set(mht.best_nodes.tolist())
+    accuracy = named = None
+    is_testable = calibration.is_representative and len(calibration.identities) > 1
+    if held_out and is_testable and not _is_stale(state, gallery):
+        local_gain = mht.lead / max(1, mht.nodes[-1].tested)
+        accuracy = min(1, _mean_over_identities(held_out.right, held_out.labels) + local_gain)
+        named = _mean_over_identities(decider.expected_named(), held_out.labels)
+    pairs, bins = (
+        calibration.identities[calibration.close_pairs],
+        calibration.identities[calibration.bins],
+    )
+    pairs = pairs[np.isin(pairs, np.setdiff1d(gallery.identities, bins)).all(axis=1)]
     return ModelInfo(
-        version.id,
-        version.training_counts.fitted_samples,
-        version.training_counts.fitted_identities,
-        asdict(model.hyperparameters)
-        | {
-            "features": "+".join(model.hyperparameters.features),
-            "colour": any(feature.uses_colour for feature in version.features),
-            "shrinkage": None
-            if model.hyperparameters.no_projection
-            else model.hyperparameters.shrinkage,
-            "dimension": model.width,
-            "scoring": "looks" if gallery.ranks_by_prototypes else gallery.scoring,
-            "height": model.mht.tree.height,
-        },
-        model.mht.accuracy,
-        model.mht.nodes[-1].tested,
-        calibration.strangers > 0,
-        calibration.strangers,
-        gallery.threshold(config.false_accept_rate),
-        calibration.interval(config.false_accept_rate),
-        [
+        version=version.id,
+        fitted_samples=version.training_counts.fitted_samples,
+        fitted_identities=version.training_counts.fitted_identities,
+        settings=_settings(gallery),
+        accuracy=accuracy,
+        held_out=len(held_out.labels) if held_out else 0,
+        calibrated=tails is not None,
+        strangers=tails.strangers if tails else 0,
+        threshold=decider.threshold,
+        false_accept_interval=tails.interval(decider.rate) if tails else None,
+        nodes=[
             NodeInfo(node.parent, node.leaves, node.sample_count, node.accuracy, position in used)
-            for position, node in enumerate(model.mht.nodes)
+            for position, node in enumerate(mht.nodes)
         ],
+        named=named,
+        tested_identities=len(np.unique(held_out.labels)) if held_out else 0,
+        close_pairs=[(first, second) for first, second in map(gallery.names_of, pairs)],
+        bins=gallery.names_of(np.intersect1d(bins, gallery.identities)),
     )
 
 
-def _notes(state: State, model: ModelInfo, version: ModelVersion) -> list[str]:
-    notes = [refitting.reminder(state)] if refitting.is_due(state) else []
-    if model.accuracy is None:
-        notes.append(
-            "Accuracy could not be estimated: it takes two identities, and repeat samples."
+def _settings(gallery: Gallery) -> dict[str, Any]:
+    model, chosen = gallery.version.model, gallery.version.model.hyperparameters
+    return asdict(chosen) | {
+        "features": "+".join(chosen.features),
+        "colour": any(feature.uses_colour for feature in gallery.version.features),
+        "shrinkage": None if chosen.no_projection else chosen.shrinkage,
+        "dimension": model.width,
+        "scoring": "looks" if gallery.ranks_by_prototypes else gallery.scoring,
+        "height": model.mht.tree.height,
+    }
+
+
+def _mean_over_identities(values: Floats | Any, labels: Ints) -> float:
+    counts = np.bincount(labels)
+    return float((np.bincount(labels, values)[counts > 0] / counts[counts > 0]).mean())
+
+
+def _is_stale(state: State, gallery: Gallery) -> bool:
+    """Whether the gallery is no longer the one that the model's figures were measured on."""
+    counts = gallery.version.training_counts
+    growth = len(gallery.identities) / counts.identities
+    return (
+        not 1 / _STALE < growth < _STALE or state.changes_since_fit > (_STALE - 1) * counts.samples
+    )
+
+
+def _figure_notes(state: State, model: ModelInfo, gallery: Gallery) -> Iterator[str]:
+    counts = gallery.version.training_counts
+    if refitting.is_due(state):
+        yield refitting.reminder(state)
+    if _is_stale(state, gallery):
+        yield "The gallery has changed too much since the fit for its accuracy to be known."
+    elif model.accuracy is None and model.tested_identities and counts.identities > 1:
+        yield (
+            f"Accuracy is not known: only {model.tested_identities} of the identities have a second"
+            " sample to test with. Those with one sample will do worse, so give them more."
         )
+    elif model.accuracy is None:
+        yield "Accuracy could not be estimated: it takes two identities, and repeat samples."
     elif model.accuracy < _POOR:
-        notes.append(
+        yield (
             "Expect many errors. Try more samples per identity, tighter and more even crops, or a"
             " pretrained network; `pyindex evaluate` finds wrong labels."
         )
-    if not model.calibrated:
-        notes.append(
-            f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities): noise"
-            " is rejected, but many strangers may not be. Give some to `pyindex calibrate`."
-        )
-    counts = version.training_counts
     if model.accuracy is not None and counts.fitted_identities < counts.identities:
-        notes.append(
+        yield (
             f"Accuracy was measured among {counts.fitted_identities} of the identities, and will be"
             " lower among all."
         )
-    return notes
+
+
+def _label_notes(model: ModelInfo, decider: Decider) -> Iterator[str]:
+    if model.close_pairs:
+        yield (
+            f"These look like one subject: {_listed([f'{a!r} and {b!r}' for a, b in model.close_pairs])}."
+            " If so, `pyindex merge` them. Until then, their probes will often be doubtful."
+        )
+    if model.bins:
+        yield (
+            f"These look like a bin of many subjects: {_listed(list(map(repr, model.bins)))}. Give"
+            " their samples the right identities with `pyindex update`, or remove them."
+        )
+    if decider.rate >= 1 or not len(alone := decider.by_own_spread):
+        return
+    if model.calibrated:
+        names = _listed(list(map(repr, decider.gallery.names_of(alone))))
+        yield (
+            f"These are unlike the rest, as if from another source or from one burst: {names}. They"
+            " are known only by probes close to their own samples. Enrol more like them."
+        )
+    else:
+        yield (
+            f"The gallery is too small to calibrate (under {FEWEST_IDENTITIES} identities), so only"
+            " a probe close to an identity's own samples is known. Give some strangers to `pyindex"
+            " calibrate`, or set a false-accept rate of 1 if none will ever come."
+        )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return "; ".join(names[:_NAMES_SHOWN]) + (f"; and {more} more" if more > 0 else "")

@@ -39,10 +39,15 @@ def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000)
 
 
 def identity_folds(labels: Ints, count: int = 10, enough: int = 1500) -> list[Fold]:
-    """Make open-set folds, which hold out whole identities to act as strangers."""
+    """Make open-set folds, which hold out whole identities to act as strangers.
+
+    Only some samples of a very large identity are used as strangers, so that it does not stand for
+    all of them. The others are in neither part of its fold.
+    """
     codes = dense_labels(labels)
     fold = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % count
-    return list(_folds_from((fold == number for number in range(count)), enough))
+    used = _shuffled_ranks(codes) < max(5, 2 * np.median(np.bincount(codes)))
+    return list(_folds_from((fold == number for number in range(count)), enough, used))
 
 
 def subsample(labels: Ints, limit: int, identities: int) -> Ints:
@@ -70,9 +75,9 @@ def _shuffled_ranks(codes: Ints) -> Ints:
     return ranks
 
 
-def _folds_from(masks: Iterator[Bools], enough: int) -> Iterator[Fold]:
+def _folds_from(masks: Iterator[Bools], enough: int, used: Bools | bool = True) -> Iterator[Fold]:
     for mask in masks:
         if mask.any() and not mask.all() and enough > 0:
-            held = np.flatnonzero(mask)
+            held = np.flatnonzero(mask & used)
             yield Fold(np.flatnonzero(~mask), held)
             enough -= len(held)

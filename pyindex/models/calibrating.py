@@ -1,40 +1,72 @@
-"""The strangers that a user gave to `calibrate`: scoring them, and forgetting removed people."""
+"""Calibrating a model outside its fit: by a user's strangers, or because an older version fitted it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, dense_labels
+from pyindex.arrays import ArrayDict, Floats, dense_labels
 from pyindex.configuration import Configuration
-from pyindex.errors import InputError, NotFoundError
-from pyindex.learning.calibration.thresholds import FEWEST_PAIRS, Calibration, score_strangers
-from pyindex.learning.groups import GroupIndex
-from pyindex.learning.scoring import IdentityScorer
+from pyindex.errors import InputError, NotFoundError, StorageError
+from pyindex.jobs import Job
+from pyindex.learning.calibration.fitting import FEWEST_STRANGERS, score_all
+from pyindex.learning.calibration.tails import StrangerTails
 from pyindex.models import persistence
+from pyindex.models.training import SampleLabels, Trainer
 from pyindex.models.version import ModelVersion
 from pyindex.store import models, samples, strangers
 from pyindex.store.codec import decode, encode
+from pyindex.store.database import Database
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Operation, Transaction
 
 
+def load_calibrated(txn: Transaction, model_id: int) -> ModelVersion:
+    """Load a model. One from format 0001 has no calibration that can be used, and gets one here."""
+    version = persistence.load(txn, model_id)
+    if persistence.has_calibration(txn, model_id):
+        return version
+    config, everyone = (
+        Configuration.from_json(txn.state.options),
+        SampleLabels.of(samples.labelling(txn)),
+    )
+    trainer = Trainer(samples.input_source(txn), config, Job())
+    version = replace(version, fitted_calibration=trainer.recalibrate(version, everyone))
+    return replace(version, given_tails=measure(txn, version, strangers.inputs(txn)))
+
+
+def store_missing_calibration(database: Database) -> None:
+    """Save what `load_calibrated` would make each time, if the database can be written now."""
+    with suppress(StorageError):  # Damage is for the next query or `check` to report.
+        with database.reading() as txn:
+            model_id = txn.state.model_id
+            if database.is_unmigrated or not model_id or persistence.has_calibration(txn, model_id):
+                return
+            version, given = load_calibrated(txn, model_id), strangers.inputs(txn)
+        with database.writing() as txn:
+            if txn.state.model_id == model_id and strangers.inputs(txn) == given:
+                persistence.save_calibration(txn, version)
+
+
 def encode_strangers(prepared: Sequence[ArrayDict]) -> list[bytes]:
-    if 0 < len(prepared) < FEWEST_PAIRS:
-        raise InputError(f"strangers: {len(prepared)} are too few. Give {FEWEST_PAIRS} or more.")
+    if 0 < len(prepared) < FEWEST_STRANGERS:
+        raise InputError(
+            f"strangers: {len(prepared)} are too few. Give {FEWEST_STRANGERS} or more."
+        )
     return list(map(encode, prepared))
 
 
-def measure(txn: Transaction, version: ModelVersion, inputs: Sequence[bytes]) -> Calibration | None:
+def measure(
+    txn: Transaction, version: ModelVersion, inputs: Sequence[bytes]
+) -> StrangerTails | None:
     """Score strangers against the whole gallery. That is slow, so `txn` should only be reading."""
-    if not inputs:
+    if len(inputs) < FEWEST_STRANGERS // 2:  # Removals may have left too few.
         return None
-    vectors = version.embed([decode(data) for data in inputs])
-    scorer = _scorer(txn, version, None)
-    scores = score_strangers(scorer, vectors, version.model.hyperparameters.scoring)
-    return version.model.calibration.with_own(scores)
+    return StrangerTails.fit(_score(txn, version, inputs, None), np.arange(len(inputs)))
 
 
-def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> Calibration | None:
+def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> StrangerTails | None:
     if not inputs:
         return None
     if txn.state.model_id is None:
@@ -42,10 +74,10 @@ def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> Ca
     return measure(txn, persistence.load(txn, txn.state.model_id), inputs)
 
 
-def save(txn: Transaction, inputs: Sequence[bytes], calibration: Calibration | None) -> None:
+def save(txn: Transaction, inputs: Sequence[bytes], tails: StrangerTails | None) -> None:
     strangers.replace(txn, inputs)
     if txn.state.model_id:
-        persistence.save_own_calibration(txn, txn.state.model_id, calibration)
+        persistence.save_given_tails(txn, txn.state.model_id, tails)
     txn.log(Operation.EVERYTHING)
 
 
@@ -63,25 +95,24 @@ def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes
     inputs, removed = strangers.inputs(txn), {row.id for row in rows}
     owners = samples.find(txn, "identity_id", {row.identity_id for row in rows})
     staying = {row.identity_id for row in owners if row.id not in removed}
-    rows = [row for row in rows if row.identity_id not in staying]
-    if not inputs or not rows or txn.state.model_id is None:
+    ids = [row.id for row in rows if row.identity_id not in staying]
+    if not inputs or not ids or txn.state.model_id is None:
         return set()
     version = persistence.load(txn, txn.state.model_id)
-    if not version.model.calibration.strangers:  # The gallery is too small to tell.
+    if not (tails := version.fitted_calibration.tails):  # The gallery is too small to tell.
         return set()
-    scorer = _scorer(txn, version, [row.id for row in rows])
-    vectors = version.embed([decode(data) for data in inputs])
-    scores = score_strangers(scorer, vectors, version.model.hyperparameters.scoring).max(axis=1)
-    rate = min(
-        Configuration.from_json(txn.state.options).false_accept_rate,
-        Configuration.false_accept_rate,
-    )
-    threshold = version.model.calibration.threshold(rate, version.training_counts.identities, 0)
-    return {data for data, score in zip(inputs, scores, strict=True) if score >= threshold}
+    rule = tails.among(version.training_counts.identities, Configuration.false_accept_rate)
+    best = _score(txn, version, inputs, ids).max(axis=1)
+    return {data for data, z in zip(inputs, best, strict=True) if z >= rule.threshold}
 
 
-def _scorer(txn: Transaction, version: ModelVersion, ids: Sequence[int] | None) -> IdentityScorer:
-    """A scorer for these samples, or for all."""
+def _score(
+    txn: Transaction, version: ModelVersion, inputs: Sequence[bytes], ids: Sequence[int] | None
+) -> Floats:
+    """The z of each input against the identities of these samples, or of all."""
     _, labels, _, vectors = zip(*models.vectors(txn, version.id, ids), strict=True)
-    group_index = GroupIndex.of(dense_labels(np.concatenate(labels)))
-    return IdentityScorer.of(np.concatenate(vectors), group_index)
+    probes, scoring = (
+        version.embed(list(map(decode, inputs))),
+        version.model.hyperparameters.scoring,
+    )
+    return score_all(np.concatenate(vectors), dense_labels(np.concatenate(labels)), probes, scoring)

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pyindex.arrays import ArrayDict, quantise
 from pyindex.descriptors.feature import from_recipe
-from pyindex.learning.calibration.thresholds import Calibration
+from pyindex.learning.calibration.fitting import Calibration, HeldOut
+from pyindex.learning.calibration.suspects import Population
+from pyindex.learning.calibration.tails import StrangerTails
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.mht.kd_tree import KdTree
 from pyindex.learning.mht.local_models import LocalModel
@@ -25,7 +28,10 @@ from pyindex.store.transaction import Transaction
 
 T = TypeVar("T")
 
-_OWN_CALIBRATION = "own calibration"
+_CALIBRATION = "held-out evidence"
+_CALIBRATION_PARTS = ("held-out strangers", "population", "held-out samples")
+_GIVEN_TAILS = "given strangers"
+_CALIBRATIONS_OF_FORMAT_0001 = ("calibration", "own calibration")
 _TUNING = "search tuning"
 # For each class, the names that its fields are stored under, and the fields. The stored names are
 # part of the format: a rename in the code changes only the right-hand side.
@@ -45,7 +51,23 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
         "next_identity_id": "next_identity_id",
     },
     KdTree: {"axes": "axes", "split_axis": "split_axis", "split_value": "split_value"},
-    Calibration: {"fitted": "fitted", "later": "later", "strangers": "strangers"},
+    Calibration: {
+        "identities": "identities",
+        "counts": "counts",
+        "floor": "floor",
+        "strangers_unknown": "strangers_unknown",
+        "known_threshold": "known_threshold",
+        "median": "median",
+        "newcomer_scale": "newcomer_scale",
+        "pool_scales": "pool_scales",
+        "atypical": "atypical",
+        "close_pairs": "close_pairs",
+        "bins": "bins",
+        "testable": "testable",
+    },
+    StrangerTails: {"pair": "pair", "lead": "lead", "best": "best", "strangers": "strangers"},
+    Population: {"centres": "centres", "deviations": "deviations"},
+    HeldOut: {"labels": "labels", "right": "right", "best": "best", "runner_up": "runner_up"},
     LieLppMap: {"mean": "mean", "maps": "maps"},
     FeatureTransform: {"whitening": "whitening"},
     LocalModel: {"basis": "basis", "centre": "centre", "metric": "metric"},
@@ -62,7 +84,6 @@ def save(txn: Transaction, version: ModelVersion) -> None:
     }
     blobs = {
         "kd-tree": _blob(mht.tree),
-        "calibration": _blob(version.model.calibration),
         "subspace": _subspace_blob(embedding.subspace),
     }
     for position, stage in enumerate(embedding.stages):
@@ -70,14 +91,16 @@ def save(txn: Transaction, version: ModelVersion) -> None:
         blobs[f"whitening {position}"] = _blob(stage)
     nodes = [_node_row(position, node) for position, node in enumerate(mht.nodes)]
     models.insert(txn, version.id, ModelRows(json.dumps(recipe), blobs, nodes))
+    save_calibration(txn, version)
 
 
 def load(txn: Transaction, id_: int) -> ModelVersion:
     rows = models.load(txn, id_)
     recipe, parts = json.loads(rows.recipe), {n: decode(blob) for n, blob in rows.parts.items()}
     features = tuple(map(from_recipe, recipe["features"]))
-    own, _ = parts.pop(_OWN_CALIBRATION, None), parts.pop(_TUNING, None)
-    if len(rows.nodes) != recipe["nodes"] or len(parts) != 3 + 2 * len(features):
+    needed = {f"{part} {i}" for part in ("lie-lpp", "whitening") for i in range(len(features))}
+    needed |= {"kd-tree", "subspace", *(_CALIBRATION_PARTS if _CALIBRATION in parts else ())}
+    if len(rows.nodes) != recipe["nodes"] or not needed <= parts.keys():
         raise damaged(f"{txn.name}: the model")
     stages = tuple(
         FeatureTransform(
@@ -92,19 +115,31 @@ def load(txn: Transaction, id_: int) -> ModelVersion:
         ),
         EmbeddingTransform(stages, _subspace(parts["subspace"])),
         Mht(_restored(KdTree, parts["kd-tree"]), tuple(map(_node, rows.nodes))),
-        _calibration(parts["calibration"]),
     )
-    return ModelVersion(
-        id_,
-        features,
-        model,
-        _restored(TrainingCounts, recipe["census"]),
-        _calibration(own) if own else None,
-    )
+    counts, given = _restored(TrainingCounts, recipe["census"]), parts.get(_GIVEN_TAILS)
+    calibration = _calibration(parts) if _CALIBRATION in parts else Calibration()
+    tails = _restored(StrangerTails, given) if given else None
+    return ModelVersion(id_, features, model, counts, calibration, tails)
 
 
-def save_own_calibration(txn: Transaction, id_: int, calibration: Calibration | None) -> None:
-    models.put_part(txn, id_, _OWN_CALIBRATION, _blob(calibration) if calibration else None)
+def has_calibration(txn: Transaction, id_: int) -> bool:
+    return models.get_part(txn, id_, _CALIBRATION) is not None
+
+
+def save_calibration(txn: Transaction, version: ModelVersion) -> None:
+    calibration = version.fitted_calibration
+    records = calibration.tails, calibration.population, calibration.held_out
+    for name, record in zip(
+        (_CALIBRATION, *_CALIBRATION_PARTS), (calibration, *records), strict=True
+    ):
+        models.put_part(txn, version.id, name, _blob(record))
+    for name in _CALIBRATIONS_OF_FORMAT_0001:
+        models.put_part(txn, version.id, name, None)
+    save_given_tails(txn, version.id, version.given_tails)
+
+
+def save_given_tails(txn: Transaction, id_: int, tails: StrangerTails | None) -> None:
+    models.put_part(txn, id_, _GIVEN_TAILS, _blob(tails) if tails else None)
 
 
 def save_tuning(txn: Transaction, id_: int, tuning: ArrayDict) -> None:
@@ -122,7 +157,9 @@ def _fields(part: Any) -> dict[str, Any]:
 
 
 def _restored(kind: type[T], stored: Mapping[str, Any]) -> T:
-    return kind(**{_STORED_FIELDS[kind][key]: value for key, value in stored.items()})
+    """The inverse of `_fields`. A number that was stored as an array becomes a number again."""
+    values = {key: v.item() if getattr(v, "ndim", None) == 0 else v for key, v in stored.items()}
+    return kind(**{_STORED_FIELDS[kind][key]: value for key, value in values.items()})
 
 
 def _blob(part: Any) -> bytes:
@@ -143,8 +180,14 @@ def _subspace(arrays: ArrayDict) -> Subspace | None:
     return Subspace(arrays["centre"], arrays["steps"] * arrays["step"]) if arrays else None
 
 
-def _calibration(arrays: ArrayDict) -> Calibration:
-    return _restored(Calibration, {**arrays, "strangers": int(arrays["strangers"])})
+def _calibration(parts: Mapping[str, ArrayDict]) -> Calibration:
+    tails, population, held_out = (parts[name] for name in _CALIBRATION_PARTS)
+    return replace(
+        _restored(Calibration, parts[_CALIBRATION]),
+        tails=_restored(StrangerTails, tails) if tails else None,
+        population=_restored(Population, population) if population else None,
+        held_out=_restored(HeldOut, held_out) if held_out else None,
+    )
 
 
 def _node_row(position: int, node: Node) -> NodeRow:

@@ -38,15 +38,18 @@ def is_due(state: State) -> bool:
 
 def is_automatic(state: State) -> bool:
     config = Configuration.from_json(state.options)
-    return config.auto_refit and state.sample_count <= config.kind_spec.quick_refit
+    quick = config.kind_spec.quick_refit
+    # Only a write of most of the gallery can outgrow a small model, so a refit is in proportion.
+    is_outgrown = state.sample_count - state.changes_since_fit <= quick // 2
+    return config.auto_refit and (state.sample_count <= quick or is_outgrown)
 
 
 def reminder(state: State) -> str:
     """Tell the user why a refit is due."""
     if state.refit_after:
         return (
-            "A refit is due: the model was fitted to someone who has since been removed, and holds"
-            " traces of them. Run `pyindex refit`."
+            "A refit is due: the model was fitted to an identity that has since been removed or"
+            " merged, and holds traces of it. Run `pyindex refit`."
         )
     return (
         f"A refit is due: {state.changes_since_fit} samples were added, moved or removed since the"
@@ -134,11 +137,11 @@ class _Refit:
             last = describe_missing(store, version, self._job, last)
             with _leased(store, version.id, write=False) as txn:
                 given = strangers.inputs(txn)
-                calibration = calibrating.measure(txn, version, given)
+                tails = calibrating.measure(txn, version, given)
             with _leased(store, version.id) as txn:
                 if strangers.inputs(txn) == given:
                     describe_missing(txn, version, Job(), last)
-                    persistence.save_own_calibration(txn, version.id, calibration)
+                    persistence.save_given_tails(txn, version.id, tails)
                     return _go_live(txn, version.id, start, changes)
 
     def _fit(self, everyone: SampleLabels) -> ModelVersion:

@@ -7,12 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, Floats, Ints
+from pyindex.arrays import ArrayDict, Floats, Ints, dense_labels
 from pyindex.configuration import Configuration
 from pyindex.descriptors.feature import Feature
 from pyindex.jobs import Job, batched
+from pyindex.learning.calibration.fitting import Calibration, fit_calibration
 from pyindex.learning.folds import holding_units, subsample
-from pyindex.learning.model import DECOYS, Model
+from pyindex.learning.hyperparameters import Hyperparameters
+from pyindex.learning.model import DECOYS, FoldFitter, Model
 from pyindex.learning.selection.search import choose
 from pyindex.learning.transforms.embedding import Descriptors
 from pyindex.models.version import ModelVersion, TrainingCounts, describe, describe_stored
@@ -94,24 +96,48 @@ class Trainer:
             some, described = self.describe(features, some)
 
         self.job.report("fitting the model")
-        random = np.random.default_rng(_NOISE_SEED)
-        noise = [kind.reader.noise(examples[i % len(examples)], random) for i in range(DECOYS)]
+        fitter = self._fitter(features, hyperparameters, some, described, examples)
+        model, _, folds = Model.fit(fitter, given.height)
+        identities = np.unique(some.labels)
+        calibration = fit_calibration(
+            identities, model.embedding, fitter, folds, search_space.threshold
+        )
+        counts = TrainingCounts(*everyone.size, *some.size, int(everyone.labels.max()) + 1)
+        version = ModelVersion(model_id, features, model, counts, calibration)
+        return version, some.ids, [d.values for d in described]
+
+    def recalibrate(self, version: ModelVersion, everyone: SampleLabels) -> Calibration:
+        """Calibrate a model on what is left of the identities that it was fitted to."""
+        counts, model = version.training_counts, version.model
+        some = everyone[np.flatnonzero(everyone.labels < counts.next_identity_id)]
+        if not len(some.ids):
+            return Calibration()
+        limit = max(counts.fitted_samples, _FEWEST_FITTED)
+        some = some[subsample(some.labels, limit, limit // 10)]
+        examples = self._inputs(some.ids)
+        space = self.config.kind_spec.search_space(
+            self.config.features, examples, self.config.overrides
+        )
+        some, described = self.describe(version.features, some)
+        fitter = self._fitter(version.features, model.hyperparameters, some, described, examples)
+        folds = fitter.closed_set_folds()
+        return fit_calibration(
+            np.unique(some.labels), model.embedding, fitter, folds, space.threshold
+        )
+
+    def _fitter(
+        self,
+        features: Sequence[Feature],
+        hyperparameters: Hyperparameters,
+        samples: SampleLabels,
+        described: Sequence[Descriptors],
+        examples: Sequence[ArrayDict],
+    ) -> FoldFitter:
+        random, make_noise = np.random.default_rng(_NOISE_SEED), self.config.kind_spec.reader.noise
+        noise = [make_noise(examples[i % len(examples)], random) for i in range(DECOYS)]
         decoys = _tagged(features, describe(features, noise))
-        model = Model.fit(
-            described,
-            decoys,
-            some.labels,
-            some.groups,
-            hyperparameters,
-            given.height,
-            search_space.threshold,
-        )
-        training_counts = TrainingCounts(*everyone.size, *some.size, int(everyone.labels.max()) + 1)
-        return (
-            ModelVersion(model_id, features, model, training_counts),
-            some.ids,
-            [d.values for d in described],
-        )
+        labels = dense_labels(samples.labels)
+        return FoldFitter(described, labels, samples.groups, hyperparameters, decoys)
 
     def describe(
         self, features: Sequence[Feature], labels: SampleLabels

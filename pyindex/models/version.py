@@ -1,16 +1,17 @@
 """One version of an index's model, which maps prepared inputs to unit vectors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, ArrayRows, Floats, Ints, quantise
+from pyindex.arrays import ArrayDict, ArrayRows, Floats, quantise
 from pyindex.descriptors.feature import Batch, Feature, InParts
 from pyindex.jobs import Job, batched
-from pyindex.learning.calibration.thresholds import Calibration
+from pyindex.learning.calibration.fitting import Calibration
+from pyindex.learning.calibration.tails import StrangerTails
 from pyindex.learning.model import Model
 from pyindex.learning.transforms.embedding import FeatureTransform
 from pyindex.store.codec import decode_all, encode_rows
@@ -31,10 +32,6 @@ class TrainingCounts:
     def samples_per_identity(self) -> float:
         return self.fitted_samples / self.fitted_identities
 
-    def fitted_share(self, labels: Ints) -> Floats:
-        """The chance that the model was fitted to each of these identities."""
-        return np.where(labels < self.next_identity_id, self.fitted_identities / self.identities, 0)
-
 
 @dataclass(frozen=True)
 class ModelVersion:
@@ -42,11 +39,20 @@ class ModelVersion:
     features: tuple[Feature, ...]
     model: Model
     training_counts: TrainingCounts
-    own_calibration: Calibration | None = None
+    fitted_calibration: Calibration
+    given_tails: StrangerTails | None = None
+    """From the strangers that a user gave, which stand in for the held-out identities."""
 
-    @property
+    @cached_property
     def calibration(self) -> Calibration:
-        return self.own_calibration or self.model.calibration
+        if self.given_tails is None:
+            return self.fitted_calibration
+        return replace(self.fitted_calibration, tails=self.given_tails)
+
+    def points(self, inputs: Sequence[ArrayDict]) -> Floats:
+        """The inputs' normalised descriptors, which the model's subspace turns into vectors."""
+        embedding = self.model.embedding
+        return embedding.normalise(embedding.reduce(describe(self.features, inputs)))
 
     def embed(self, inputs: Sequence[ArrayDict]) -> Floats:
         return self.model.embedding(describe(self.features, inputs))

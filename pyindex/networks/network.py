@@ -13,7 +13,7 @@ from pyindex.networks import faces
 from pyindex.networks.loading import load
 from pyindex.networks.model import Model
 from pyindex.readers.decoding import is_image, upright_pixels
-from pyindex.readers.images import prepare_image
+from pyindex.readers.images import blank_pictures, prepare_image
 from pyindex.readers.numeric import noise_vector, vector_layout
 from pyindex.readers.reader import Box, Reader, same_network
 
@@ -48,7 +48,13 @@ class Network:
 
     def reader(self, face: str | None) -> Reader:
         reader = Reader(
-            "image", self._read, is_image, _noise, vector_layout, fingerprint=self.fingerprint
+            "image",
+            self._read,
+            is_image,
+            _noise,
+            vector_layout,
+            are_blank=blank_pictures,
+            fingerprint=self.fingerprint,
         )
         if self.name != "face":
             return reader

@@ -1,5 +1,6 @@
 """One query call, from the caller's items to its results. `Query._match` is the whole path."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -13,10 +14,12 @@ from pyindex.jobs import Job, numbered_batches
 from pyindex.learning.mht.local_models import RERANKED
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.query import reranking
+from pyindex.query.deciding import KNOWN, STATUSES, UNKNOWN, Decider, Decisions
 from pyindex.readers.samples import several
 from pyindex.results import Answer, Match, Ranking, Verification
 from pyindex.search import retrieval
 from pyindex.search.gallery import Gallery
+from pyindex.search.retrieval import Candidates
 from pyindex.store.samples import InputSource
 
 R = TypeVar("R")
@@ -32,7 +35,9 @@ class _Matched(NamedTuple):
     scores: Floats
     samples: Ints
     local: Bools
-    accepted: Bools
+    statuses: Ints
+    risks: Floats
+    thresholds: Floats
 
 
 @dataclass(frozen=True)
@@ -46,40 +51,39 @@ class Query:
     def _match(self, inputs: Sequence[ArrayDict], together: bool = False) -> _Matched:
         """Take a batch of prepared probes through every stage. `together` pools them into one."""
         gallery, version = self.gallery, self.gallery.version
-        probes = version.embed(inputs)
+        points = version.points(inputs)
+        probes = version.model.embedding.project(points)
         if together:
             probes = to_unit_sphere(probes.sum(axis=0, keepdims=True))
-        count = max(self.k, RERANKED) if version.reranks else self.k
+        count = max(self.k, RERANKED if version.reranks else 2)  # Deciding needs the runner-up.
         candidates = retrieval.best_identities(gallery, probes, count)
         candidates, local = reranking.by_local_models(gallery, probes, candidates)
         if not together:
             candidates = reranking.by_parts(gallery, self.stored_inputs, inputs, probes, candidates)
+        decisions = self._decider.identify(candidates, points, len(inputs) if together else 1)
         identities, scores, samples, _ = candidates.first(self.k)
         # Scores stay on the root model's scale, which is calibrated, but never rise with rank.
         scores = np.minimum.accumulate(scores, axis=1)
-        threshold = gallery.threshold(self.false_accept_rate, len(inputs) if together else 1)
-        accepted = scores[:, :1].max(axis=1, initial=-np.inf) >= threshold
-        return _Matched(identities, scores, samples, local, accepted)
+        return _Matched(identities, scores, samples, local, *self._unless_blank(decisions, inputs))
 
     def answers(self, items: Iterable[Any]) -> list[Answer]:
-        threshold = self.gallery.threshold(self.false_accept_rate)
-        batches = _read(self.config, items, lambda x: self._answers(self._match(x), threshold))
+        batches = _read(self.config, items, lambda inputs: self._answers(self._match(inputs)))
         return list(chain.from_iterable(batches))
 
     def pooled_answer(self, items: Sequence[Any]) -> Answer:
         inputs = list(chain.from_iterable(_read(self.config, items, list)))
-        threshold = self.gallery.threshold(self.false_accept_rate, len(items))
-        return self._answers(self._match(inputs, together=True), threshold)[0]
+        return self._answers(self._match(inputs, together=True))[0]
 
     def ranking(self, items: Iterable[Any]) -> Ranking:
         gallery, batches = self.gallery, list(_read(self.config, items, self._match))
-        threshold, model = gallery.threshold(self.false_accept_rate), gallery.version.id
+        threshold, model = self._decider.threshold, gallery.version.id
         if not batches:
             return _empty_ranking(0, min(self.k, len(gallery.identities)), threshold, model)
         found = _Matched(*map(np.concatenate, zip(*batches, strict=True)))
         names = _text_array(gallery.names_of, found.identities)
         keys = _text_array(gallery.keys_of, found.samples)
-        return Ranking(names, found.scores, keys, found.accepted, threshold, model)
+        accepted, statuses = found.statuses == KNOWN, np.array(STATUSES, "T")[found.statuses]
+        return Ranking(names, found.scores, keys, accepted, threshold, model, statuses, found.risks)
 
     def nearest_samples(self, item: Any) -> list[Match]:
         (probe,) = self.vectors([item])
@@ -87,28 +91,59 @@ class Query:
 
     def verify(self, item: Any, identity_id: int) -> Verification | None:
         """None if the identity has no sample in the gallery."""
-        gallery, version, claim = self.gallery, self.gallery.version, np.array([[identity_id]])
+        gallery, version = self.gallery, self.gallery.version
         if identity_id not in gallery.identities:
             return None
-        scores, samples = gallery.score(self.vectors([item]), claim)
-        share, score = version.training_counts.fitted_share(claim).item(), scores.item()
-        threshold = version.calibration.threshold(self.false_accept_rate, share, 1 - share)
-        (key,) = gallery.keys_of(samples[0])
-        return Verification(score >= threshold, score, threshold, key, version.id)
+        (inputs,) = _read(self.config, [item], list)
+        points = version.points(inputs)
+        probes = version.model.embedding.project(points)
+        (best,) = retrieval.best_identities(gallery, probes, 2).identities
+        identities = np.array([[identity_id, *best[best != identity_id]]])
+        scores, samples = gallery.score(probes, identities)
+        decisions = self._decider.verify(Candidates(identities, scores, samples, scores), points)
+        (status,), (risk,), (threshold,) = self._unless_blank(decisions, inputs)
+        return Verification(
+            accepted=bool(status == KNOWN),
+            score=float(scores[0, 0]),
+            threshold=float(threshold),
+            sample=gallery.keys_of(samples[0, :1])[0],
+            model=version.id,
+            status=STATUSES[status],
+            risk=None if math.isnan(risk) else float(risk),
+        )
 
     def vectors(self, items: Iterable[Any]) -> Floats:
         version = self.gallery.version
         none = np.zeros((0, version.model.width), np.float32)
         return np.concatenate([none, *_read(self.config, items, version.embed)])
 
-    def _answers(self, found: _Matched, threshold: float) -> list[Answer]:
+    @property
+    def _decider(self) -> Decider:
+        return Decider.of(self.gallery, self.stored_inputs, self.false_accept_rate)
+
+    def _unless_blank(self, decisions: Decisions, inputs: Sequence[ArrayDict]) -> Decisions:
+        """A blank probe shows nobody, even if a blank was enrolled. A closed set still names it."""
+        blank = self.config.kind_spec.reader.are_blank(inputs)
+        if self.false_accept_rate < 1 and blank.any():
+            rows = blank if len(blank) == len(decisions.statuses) else blank.all(keepdims=True)
+            decisions.statuses[rows], decisions.risks[rows], decisions.thresholds[rows] = (
+                UNKNOWN,
+                1,
+                1,
+            )
+        return decisions
+
+    def _answers(self, found: _Matched) -> list[Answer]:
         flat = self._matches(found.identities.ravel(), found.scores.ravel(), found.samples.ravel())
         width, model, answers = found.scores.shape[1], self.gallery.version.id, []
-        verdicts = zip(found.accepted.tolist(), found.local.tolist(), strict=True)
-        for row, (accepted, local) in enumerate(verdicts):
+        columns = zip(*(array.tolist() for array in found[3:]), strict=True)
+        for row, (local, status, risk, threshold) in enumerate(columns):
             matches = flat[row * width : (row + 1) * width]
-            identity = matches[0].identity if accepted else None
-            answers.append(Answer(identity, matches, threshold, model, local))
+            identity = matches[0].identity if status == KNOWN else None
+            risk = None if math.isnan(risk) else risk
+            answers.append(
+                Answer(identity, matches, threshold, model, local, None, STATUSES[status], risk)
+            )
         return answers
 
     def _matches(self, identities: Ints, scores: Floats, samples: Ints) -> list[Match]:
@@ -163,4 +198,5 @@ def _text_array(texts_of: Callable[[Ints], list[str]], ids: Ints) -> Any:
 def _empty_ranking(rows: int, columns: int, threshold: float | None, model: int | None) -> Ranking:
     scores = np.zeros((rows, columns))
     texts = scores.astype("T")
-    return Ranking(texts, scores, texts, np.zeros(rows, bool), threshold, model)
+    statuses, risks = np.full(rows, "unknown", "T"), np.full(rows, np.nan)
+    return Ranking(texts, scores, texts, np.zeros(rows, bool), threshold, model, statuses, risks)

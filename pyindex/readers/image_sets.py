@@ -14,7 +14,7 @@ from pyindex.arrays import ArrayDict, Bytes, Random
 from pyindex.errors import InputError
 from pyindex.readers import videos
 from pyindex.readers.decoding import is_image
-from pyindex.readers.images import noise_picture, prepare_image
+from pyindex.readers.images import blank_pictures, noise_picture, prepare_image
 from pyindex.readers.reader import ErrorContext, Reader
 from pyindex.readers.samples import Cropped, uncropped
 
@@ -59,7 +59,13 @@ def noise_set(like: ArrayDict, random: Random) -> ArrayDict:
 
 
 IMAGE_SETS = Reader(
-    "image-set", prepare_set, is_set, noise_set, takes_folders=True, decodes_natively=True
+    "image-set",
+    prepare_set,
+    is_set,
+    noise_set,
+    takes_folders=True,
+    are_blank=blank_pictures,
+    decodes_natively=True,
 )
 
 

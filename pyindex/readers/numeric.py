@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyindex import spd
-from pyindex.arrays import ArrayDict, ArrayRows, Floats, Random, real_array
+from pyindex.arrays import ArrayDict, ArrayRows, Bools, Floats, Random, real_array, stacked
 from pyindex.errors import InputError
 from pyindex.readers.reader import Layout, Reader, has_suffix
 from pyindex.readers.samples import Cropped
@@ -86,6 +86,11 @@ def noise_matrix(like: ArrayDict, random: Random) -> ArrayDict:
     return {"matrix": frames @ frames.T * (np.trace(like["matrix"]) / frames.size)}
 
 
+def zero_vectors(inputs: Sequence[ArrayDict]) -> Bools:
+    """A failed embedding is often filled with zeros."""
+    return np.logical_not(stacked(inputs, "vector").any(axis=1))
+
+
 def vector_layout(prepared: ArrayDict) -> Layout:
     return Layout(len(prepared["vector"]), "numbers")
 
@@ -95,5 +100,7 @@ def matrix_layout(prepared: ArrayDict) -> Layout:
 
 
 _is_npy = partial(has_suffix, [".npy"])
-VECTORS = Reader("vector", prepare_vector, _is_npy, noise_vector, vector_layout, prepare_vectors)
+VECTORS = Reader(
+    "vector", prepare_vector, _is_npy, noise_vector, vector_layout, prepare_vectors, zero_vectors
+)
 MATRICES = Reader("spd", prepare_matrix, _is_npy, noise_matrix, matrix_layout, prepare_matrices)

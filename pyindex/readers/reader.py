@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pyindex.arrays import ArrayDict, Random
+from pyindex.arrays import ArrayDict, Bools, Random
 from pyindex.errors import InputError
 from pyindex.readers.samples import Prepared, path_of, uncropped
 
@@ -47,6 +47,10 @@ def same_network(stored: Sequence[float], found: Sequence[float]) -> bool:
     return len(stored) == len(found) and math.dist(stored, found) <= 0.01 * math.hypot(*stored)
 
 
+def _none_blank(inputs: Sequence[ArrayDict]) -> Bools:
+    return np.zeros(len(inputs), bool)
+
+
 def _no_layout(_prepared: ArrayDict) -> None:
     return None
 
@@ -65,6 +69,8 @@ class Reader:
     layout: Callable[[ArrayDict], Layout | None] = _no_layout
     convert_rows: Callable[[NDArray[Any]], Sequence[ArrayDict]] | None = None
     """Converts an array with an item per row, all at once. Its first has been accepted."""
+    are_blank: Callable[[Sequence[ArrayDict]], Bools] = _none_blank
+    """Marks the prepared inputs that show nothing, such as a black frame or a zero vector."""
     takes_folders: bool = False
     decodes_natively: bool = False
     """Whether its files are decoded by a library that releases the GIL."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, Floats, Random, finite_array
+from pyindex.arrays import ArrayDict, Bools, Floats, Random, finite_array
 from pyindex.errors import InputError
 from pyindex.readers.motion.amc import read_amc
 from pyindex.readers.motion.bvh import read_bvh
@@ -54,12 +54,24 @@ def noise_sequence(like: ArrayDict, random: Random) -> ArrayDict:
     return like | {"frames": random.normal(0, frames.std() or 1, frames.shape).astype(np.float32)}
 
 
+def still_sequences(inputs: Sequence[ArrayDict]) -> Bools:
+    """A sequence in which nothing changes, as from a sensor that is off."""
+    return np.array([(s["frames"] == s["frames"][0]).all() for s in inputs], bool)
+
+
 def sequence_layout(prepared: ArrayDict) -> Layout:
     return Layout(prepared["frames"].shape[1], "channels", tuple(prepared["channels"].tolist()))
 
 
 _is_sequence = partial(has_suffix, [".npy", *_TEXT_FORMATS])
-SEQUENCES = Reader("sequence", prepare_sequence, _is_sequence, noise_sequence, sequence_layout)
+SEQUENCES = Reader(
+    "sequence",
+    prepare_sequence,
+    _is_sequence,
+    noise_sequence,
+    sequence_layout,
+    are_blank=still_sequences,
+)
 
 
 def _check_size(frames: int, channels: int) -> None:

@@ -16,7 +16,10 @@ h1, h2, figure { overflow-wrap: anywhere } small, .note { color: #59636e } small
 .probe { padding-right: 12px; border-right: 2px solid #d8dee4 }
 figure { margin: 0; width: 128px; font-size: 13px }
 img { width: 128px; height: 128px; object-fit: contain; background: #f1f3f5; border-radius: 4px }
-.named img { outline: 3px solid #0969da }
+.known { --status: #1a7f37 } .doubtful { --status: #9a6700 } .unknown { --status: #59636e }
+.known img, .doubtful img { outline: 3px solid var(--status) }
+.status { background: var(--status); color: #fff; border-radius: 1em; font-size: .75em }
+.status { padding: .15em .7em; margin-right: .6em; vertical-align: .1em }
 .figures b { font-size: 1.7em } .figures div { margin-right: 2em }
 svg { max-width: 100%; font-size: 12px } svg text { fill: #39424c }
 """

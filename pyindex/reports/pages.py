@@ -12,7 +12,7 @@ from pyindex.readers.images import prepare_image, thumbnail
 from pyindex.readers.samples import Cropped, path_of
 from pyindex.reports import charts
 from pyindex.reports.markup import Markup, card, page, tag
-from pyindex.results import Answer
+from pyindex.results import Answer, risk_text
 
 # Each pair embeds two images, so this bounds the size of the page.
 _PAIRS_SHOWN = 12
@@ -41,21 +41,23 @@ def query_page(index: Index, answers: Iterable[tuple[Any, Answer]]) -> str:
     sections = []
     for number, (item, answer) in enumerate(answers):
         threshold_note = [] if answer.threshold is None else [f"threshold {answer.threshold:.3f}"]
+        risk_note = [] if answer.risk is None else [f"risk {risk_text(answer.risk)}"]
         probe = card(
             _probe_thumbnail(index, item, answer),
             "probe",
             path_of(item) or str(number),
+            *risk_note,
             *threshold_note,
             style="probe",
         )
         matches = [
-            _sample_card(
-                index, m.sample, f"{m.score:.3f}", "named" if m.identity == answer.identity else ""
-            )
-            for m in answer.matches
+            _sample_card(index, m.sample, f"{m.score:.3f}", "" if rank else answer.status)
+            for rank, m in enumerate(answer.matches)
         ]
+        best = answer.matches[0].identity if answer.matches else ""
+        title = {"known": best, "doubtful": f"perhaps {best}", "unknown": ""}[answer.status]
         sections += [
-            tag("h2", answer.identity or "unknown"),
+            tag("h2", tag("span", answer.status, class_=f"status {answer.status}"), title),
             tag("div", probe, *matches, class_="row"),
         ]
     return page(f"Answers from {index.name}", *sections)
@@ -86,7 +88,9 @@ def evaluation_page(index: Index, found: Evaluation) -> str:
     figures = {
         "rank 1": found.rank_one,
         "named": found.named,
+        "doubtful": found.doubtful,
         "strangers accepted": found.false_accepts,
+        "strangers unknown": found.strangers_unknown,
     }
     headline = [
         tag("div", tag("b", f"{v:.1%}"), tag("small", name))
@@ -111,7 +115,7 @@ def evaluation_page(index: Index, found: Evaluation) -> str:
         *_pairs(index, found, "Duplicates", [(a, "probe", b, "") for a, b in found.duplicates]),
     ]
     if model := index.info().model:
-        legend = "Each node's accuracy on the held-out samples in its patch. Shaded nodes answer."
+        legend = "Each node's accuracy on the held-out samples in its cells. Shaded nodes answer."
         sections += [
             tag("h2", "Model Hierarchical Tree"),
             tag("p", legend, class_="note"),

@@ -1,6 +1,7 @@
 """Restricting a query by metadata, or to or away from some identities."""
 
 import json
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from pyindex.readers.samples import clean_text, metadata_json
 from pyindex.search.gallery import Gallery
 from pyindex.store import identities, samples
 from pyindex.store.transaction import Transaction
+
+_log = logging.getLogger("pyindex")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Filter:
         allowed = np.ones(len(labels), bool)
         if self.where:
             matching = samples.matching(txn, json.loads(self.where))
+            for name in () if matching else json.loads(self.where):
+                if not samples.has_metadata_name(txn, name):
+                    _log.warning("where: no sample has metadata called %r, so none matches.", name)
             allowed &= np.isin(gallery.sample_ids, list(matching))
         if self.among is not None:
             allowed &= np.isin(labels, list(identities.ids_of(txn, self.among).values()))

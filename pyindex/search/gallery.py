@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -66,6 +66,29 @@ class Gallery:
         scores, rows = self.scorer.score(probes, identities, self.scoring)
         return scores, self.sample_ids[rows]
 
+    def samples_of(self, identity_id: int) -> Ints:
+        """The ids of one identity's samples, ascending."""
+        return self.sample_ids[self.scorer.group_index.only(np.array([identity_id])).members]
+
+    @property
+    def counts(self) -> Ints:
+        """How many samples each identity id has."""
+        return self.scorer.group_index.counts
+
+    @property
+    def sum_lengths(self) -> Floats:
+        """The length of the sum of each identity id's vectors."""
+        return self.scorer.lengths
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """A place for what others work out from this gallery, and want to keep as long as it."""
+        return {}
+
+    def without_derived(self) -> Self:
+        """A copy for those values to refer to, so that no cycle keeps the vectors in memory."""
+        return replace(self)
+
     def names_of(self, identity_ids: Ints) -> list[str]:
         return self.names.take(identity_ids)
 
@@ -114,28 +137,6 @@ class Gallery:
             len(t.labels) > 2 * len(t.live) + 1000 for t in (self.samples, self.searched)
         )
         return mostly_removed or len(self.keys.later) > max(5000, len(self.keys.edges) // 4)
-
-    def threshold(self, rate: float, pool: int = 1) -> float:
-        if (rate, pool) not in self._thresholds:
-            threshold = self.version.calibration.threshold(rate, *self._eligible(), pool)
-            self._thresholds[rate, pool] = threshold
-        return self._thresholds[rate, pool]
-
-    @cached_property
-    def _thresholds(self) -> dict[tuple[float, int], float]:
-        return {}
-
-    def _eligible(self) -> tuple[float, float]:
-        """How many identities a stranger could match: ones the model was fitted to, and others.
-
-        Identities with more samples than they had at the fit give a stranger more chances.
-        """
-        training_counts, labels = self.version.training_counts, self.identities
-        growth = max(
-            1, len(self.samples.live) / max(1, len(labels)) / training_counts.samples_per_identity
-        )
-        fitted = float(training_counts.fitted_share(labels).sum())
-        return growth * fitted, growth * (len(labels) - fitted)
 
     def _with_samples(self, txn: Transaction, touched: Collection[int]) -> Self:
         """Retire every touched row, then bring back or append those that the database has."""

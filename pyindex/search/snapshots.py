@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pyindex.arrays import ArrayDict
 from pyindex.configuration import Configuration
 from pyindex.errors import StorageError
-from pyindex.models import persistence
+from pyindex.models import calibrating, persistence
 from pyindex.models.version import ModelVersion
 from pyindex.search import cache
 from pyindex.search.filters import Filter
@@ -77,7 +77,7 @@ class SnapshotLoader:
             return None
         known, fingerprint = self._model, models.fingerprint(txn, txn.state.model_id)
         if known is None or known[0] != fingerprint:
-            known = self._model = fingerprint, persistence.load(txn, txn.state.model_id)
+            known = self._model = fingerprint, calibrating.load_calibrated(txn, txn.state.model_id)
         return known[1]
 
     def forget(self) -> None:

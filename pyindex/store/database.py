@@ -46,7 +46,7 @@ class Database:
         self.location, self.name = location, location.name
         self._engine = engines.make_engine(location)
         self._closed = False
-        self._unmigrated = False
+        self.is_unmigrated = False
         self._keeps_token_connections = location.path is not None and not read_only.is_read_only(
             location.path
         )
@@ -85,13 +85,13 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         with self.connect(write=False) as connection:
-            if self._unmigrated:
+            if self.is_unmigrated:
                 migrate.read_as_newest(connection, self.name)
             yield Transaction(connection, self.name)
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
-        if self._unmigrated:
+        if self.is_unmigrated:
             self._upgrade()
         with self.connect(write=True) as connection:
             transaction = Transaction(connection, self.name)
@@ -201,12 +201,12 @@ class Database:
         try:
             self._upgrade()
         except ReadOnlyError:
-            self._unmigrated = True
+            self.is_unmigrated = True
 
     def _upgrade(self) -> None:
         with self.connect(write=True, cascade=False) as connection:
             migrate.upgrade(connection, self.name)
-        self._unmigrated = False
+        self.is_unmigrated = False
 
     def _drop_connections(self, close: bool) -> None:
         with suppress(IndexError):

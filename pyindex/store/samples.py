@@ -111,9 +111,11 @@ def delete(txn: Transaction, rows: Sequence[SampleRow]) -> None:
 
 def tidy_after(txn: Transaction, gone: Sequence[SampleRow]) -> None:
     """Delete the identities and corpora that have no samples left now that these are gone."""
-    if identities.drop_empty(txn, {row.identity_id for row in gone}) and txn.removed_something:
-        txn.require_erasure()
-        txn.require_refit()  # Their samples can be recovered from a small gallery's model.
+    if identities.drop_empty(txn, {row.identity_id for row in gone}):
+        # The model holds traces of a removed identity, and keeps the halves of a merged one apart.
+        txn.require_refit()
+        if txn.removed_something:
+            txn.require_erasure()
     if any(row.corpus_id for row in gone):
         txn.execute(corpora.delete().where(~sa.exists().where(samples.c.corpus_id == corpora.c.id)))
 
@@ -144,6 +146,13 @@ def matching(txn: Transaction, where: Mapping[str, Any]) -> set[int]:
     wanted = [_terms(*pair) | _terms(*pair, normalise=str) for pair in where.items()]
     each = [txn.select_in(query, terms.c.term, any_of) for any_of in wanted]
     return set.intersection(*({id_ for (id_,) in rows} for rows in each))
+
+
+def has_metadata_name(txn: Transaction, name: str) -> bool:
+    """Whether any sample seems to have metadata of this name. It scans them all if none does."""
+    spellings = {json.dumps(unicodedata.normalize(form, name)) + ":" for form in ("NFC", "NFD")}
+    has_it = sa.or_(*(samples.c.metadata.contains(text, autoescape=True) for text in spellings))
+    return txn.execute(sa.select(samples.c.id).where(has_it).limit(1)).first() is not None
 
 
 def insert_terms(txn: Transaction, rows: Sequence[SampleRow]) -> None:

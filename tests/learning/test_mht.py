@@ -7,7 +7,7 @@ from scipy.linalg import subspace_angles
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.mht.kd_tree import KdTree
-from pyindex.learning.model import Model
+from pyindex.learning.model import FoldFitter, Model
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.transforms.embedding import Descriptors
 
@@ -29,14 +29,11 @@ def families(local, seed, shots=12):
 
 def fitted(local, height=None):
     points, labels = families(local, seed=1)
-    model = Model.fit(
-        [Descriptors(points, False)],
-        [],
-        labels,
-        np.arange(len(labels)),
-        Hyperparameters(("x",), dimension=256 if local else 6),
-        height,
+    hyperparameters = Hyperparameters(("x",), dimension=256 if local else 6)
+    fitter = FoldFitter(
+        [Descriptors(points, False)], labels, np.arange(len(labels)), hyperparameters
     )
+    model = Model.fit(fitter, height)[0]
     return model, IdentityScorer.of(model.embedding([points]), GroupIndex.of(labels))
 
 

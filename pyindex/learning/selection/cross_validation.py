@@ -93,6 +93,7 @@ class CrossValidator:
         fitter = FoldFitter(
             [self.described[name] for name in hyperparameters.features],
             self.labels,
+            np.arange(len(self.labels)),  # The folds are already made.
             hyperparameters,
         )
 

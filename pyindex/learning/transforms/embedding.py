@@ -71,13 +71,15 @@ class FeatureTransform:
             descriptors = _imputed(descriptors, self.lie_lpp.mean)
         return self.lie_lpp(descriptors)
 
+    def whiten(self, reduced: Floats) -> Floats:
+        if self.whitening is None:
+            return reduced
+        return (reduced.reshape(-1, reduced.shape[2]) @ self.whitening).reshape(reduced.shape)
+
     def normalise(self, reduced: Floats) -> Floats:
         """Whiten the regions, scale them to equal length, and join them into one unit row."""
         count, regions, length = reduced.shape
-        rows = reduced.reshape(-1, length)
-        if self.whitening is not None:
-            rows = rows @ self.whitening
-        return unit_rows(rows, regions**-0.5).reshape(count, regions * length)
+        return unit_rows(self.whiten(reduced), regions**-0.5).reshape(count, regions * length)
 
 
 def _has_missing(logs: Floats) -> Bools:
@@ -133,10 +135,25 @@ class EmbeddingTransform:
         """Return each feature's reduced descriptors, which are what the index stores."""
         return [s.reduce(d) for s, d in zip(self.stages, descriptors, strict=True)]
 
-    def embed(self, reduced: Sequence[Floats]) -> Floats:
-        """Map reduced descriptors to unit vectors, with shape (samples, dimension)."""
-        points = _concatenated([s.normalise(r) for s, r in zip(self.stages, reduced, strict=True)])
+    def normalise(self, reduced: Sequence[Floats]) -> Floats:
+        """Join reduced descriptors into the points that the subspace is applied to, a row each."""
+        return _concatenated([s.normalise(r) for s, r in zip(self.stages, reduced, strict=True)])
+
+    def project(self, points: Floats) -> Floats:
+        """Map those points to unit vectors, with shape (samples, dimension)."""
         return (self.subspace or to_unit_sphere)(points)
+
+    def embed(self, reduced: Sequence[Floats]) -> Floats:
+        return self.project(self.normalise(reduced))
+
+    def remoteness(self, reduced: Sequence[Floats]) -> Floats:
+        """The log of each sample's whitened distance from the gallery's mean. Vectors have NaN."""
+        logs = [s.whiten(r) for s, r in zip(self.stages, reduced, strict=True) if s.lie_lpp]
+        if not logs:
+            return np.full(len(reduced[0]), np.nan)
+        squares = sum(np.vecdot(values, values).sum(axis=1) for values in logs)
+        remoteness: Floats = np.log(squares + 1e-30) / 2
+        return remoteness
 
     def __call__(self, descriptors: Sequence[Floats]) -> Floats:
         return self.embed(self.reduce(descriptors))

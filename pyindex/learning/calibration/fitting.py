@@ -1,0 +1,236 @@
+"""Gathering a model's calibration from its cross-validation folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pyindex.arrays import Bools, Floats, Ints, dense_labels
+from pyindex.learning.calibration.suspects import Population, cohesion, find_close_identities
+from pyindex.learning.calibration.tails import StrangerTails, best_two, fisher
+from pyindex.learning.groups import GroupIndex
+from pyindex.learning.mht.validation import ClosedSetFold
+from pyindex.learning.model import FoldFitter, OpenSetFold
+from pyindex.learning.scoring import IdentityScorer
+from pyindex.learning.transforms.embedding import EmbeddingTransform
+from pyindex.learning.transforms.subspaces import to_unit_sphere
+
+POOLS = (1, 2, 4, 8)  # The numbers of probes of one subject that are calibrated.
+FEWEST_STRANGERS = 20  # Of those that a user gives.
+_FEWEST_PAIRS = 100  # With fewer scores, a prior stands in for a scale.
+_MOST_SCORES = 20_000_000  # Strangers times identities, which bounds the memory.
+_PROBES_AT_ONCE = 256
+# These move the shares that are "unknown", and the growth studies, in benchmarks.decisions.
+_RIGHT_BUT_UNKNOWN = 0.07  # The share of right held-out matches that may fall below the floor.
+_STRANGERS_UNKNOWN = 0.7  # The share of strangers below the floor, if that allows it.
+_NEWCOMER_SCALE = 0.6
+
+
+class HeldOut(NamedTuple):
+    """What became of each held-out sample of an enrolled identity."""
+
+    labels: Ints
+    right: Bools
+    best: Floats
+    runner_up: Floats
+
+
+def _no_labels() -> Ints:
+    return np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The evidence for one model's decisions. Labels are positions in `identities`, and scores z.
+
+    With every default it holds none, and a match can be accepted only by its identity's own spread.
+    """
+
+    identities: Ints = field(default_factory=_no_labels)
+    """The ids of the identities that the model was fitted to, ascending."""
+    counts: Ints = field(default_factory=_no_labels)
+    """How many samples of each it was fitted to."""
+    floor: float = -np.inf
+    """A best match below this is unknown, unless the strangers' scores suggest a lower floor."""
+    strangers_unknown: float = 0
+    """The share of strangers that the floor should have below it."""
+    known_threshold: float = np.nan
+    """A network's published threshold, for a gallery that is too small to have `tails`."""
+    tails: StrangerTails | None = None
+    median: float = 0
+    """A stranger's median score against one identity, about which the scales below shrink scores."""
+    newcomer_scale: float = _NEWCOMER_SCALE
+    """A subspace spreads out the identities that it was fitted to, and strangers land between them,
+    near the identities that come later. This makes scores against those comparable."""
+    pool_scales: Floats = field(default_factory=lambda: np.array(POOLS) ** -0.5)
+    """The same for the mean of several probes, which scores higher whoever it is."""
+    population: Population | None = None
+    atypical: Ints = field(default_factory=_no_labels)
+    """The labels that have no others like them, so that the `tails` do not hold for them."""
+    close_pairs: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    bins: Ints = field(default_factory=_no_labels)
+    held_out: HeldOut | None = None
+    testable: int = 0
+    """How many identities have samples that could be held out."""
+
+    @property
+    def is_representative(self) -> bool:
+        """Whether the held-out samples stand for the gallery: most identities could be tested."""
+        return self.held_out is not None and 2 * self.testable >= len(self.identities)
+
+
+def fit_calibration(
+    identities: Ints,
+    embedding: EmbeddingTransform,
+    fitter: FoldFitter,
+    folds: Sequence[ClosedSetFold],
+    known_threshold: float | None,
+) -> Calibration:
+    """Calibrate `embedding`, which was fitted to the fitter's samples of these `identities`.
+
+    The fitter's decoys set the floor where no identity can be a stranger.
+    """
+    labels, scoring = fitter.labels, fitter.hyperparameters.scoring
+    held_out = _test_folds(folds, labels, scoring)
+    units = np.unique(np.column_stack([labels, fitter.groups]), axis=0)[:, 0]
+    testable = int(np.sum(np.bincount(units) > 1))
+    calibration = Calibration(identities, np.bincount(labels), held_out=held_out, testable=testable)
+    genuine = held_out.best[held_out.right] if held_out else np.zeros(0)
+    if not fitter.has_few_identities:
+        return _with_open_set_folds(calibration, embedding, fitter, genuine)
+
+    vectors = embedding([descriptors.values for descriptors in fitter.described])
+    noise = embedding([descriptors.values for descriptors in fitter.decoys or ()])
+    # In a few dimensions noise looks like data, so the genuine scores must pass too.
+    floor = min(
+        score_all(vectors, labels, noise, scoring).max() + 0.05,
+        np.quantile(genuine, 0.01) - 0.1 if len(genuine) else np.inf,
+    )
+    if known_threshold and fitter.hyperparameters.no_projection:
+        threshold = float(np.arctanh(known_threshold))
+        return replace(calibration, floor=threshold - 0.1, known_threshold=threshold)
+    return replace(calibration, floor=float(floor))
+
+
+def score_all(gallery: Floats, labels: Ints, probes: Floats, scoring: str) -> Floats:
+    """The z of each probe against each label, and -inf against a label that has no samples."""
+    scorer = IdentityScorer.of(gallery, GroupIndex.of(labels))
+    blocks = np.split(probes, range(_PROBES_AT_ONCE, len(probes), _PROBES_AT_ONCE))
+    z = np.vstack([fisher(scorer.score_all(block, scoring)) for block in blocks])
+    z[:, scorer.group_index.counts == 0] = -np.inf
+    return z
+
+
+def _test_folds(folds: Sequence[ClosedSetFold], labels: Ints, scoring: str) -> HeldOut | None:
+    def test(fold: ClosedSetFold) -> HeldOut:
+        z = score_all(fold.gallery, labels[fold.kept], fold.probes, scoring)
+        return HeldOut(fold.truth, z.argmax(axis=1) == fold.truth, *best_two(z))
+
+    return HeldOut(*map(np.concatenate, zip(*map(test, folds), strict=True))) if folds else None
+
+
+def _with_open_set_folds(
+    calibration: Calibration, embedding: EmbeddingTransform, fitter: FoldFitter, genuine: Floats
+) -> Calibration:
+    count, scoring = len(calibration.identities), fitter.hyperparameters.scoring
+    folds = fitter.open_set_folds(most_strangers=max(500, _MOST_SCORES // count))
+    z, owners = _score_strangers(folds, count, 1, scoring)
+    close = find_close_identities(z, owners, genuine)
+
+    def ordinary(z: Floats, owners: Ints) -> Floats:
+        return np.delete(z[~np.isin(owners, close.set_aside)], close.set_aside, axis=1)
+
+    z, owners = z[~close.copies], owners[~close.copies]
+    single = ordinary(z, owners)
+    tails = StrangerTails.fit(single, owners[~np.isin(owners, close.set_aside)])
+    median = float(np.median(single[np.isfinite(single)]))
+
+    def scale(other: Floats, prior: float) -> float:
+        """The factor that brings the top of other scores down to that of the single strangers'."""
+        if np.isfinite(other).sum() < _FEWEST_PAIRS:
+            return prior
+        ours, theirs = (max(_top_mean(scores) - median, 1e-6) for scores in (single, other))
+        return min(1.0, ours / theirs)
+
+    pool_scales = [1.0]
+    for pool in POOLS[1:]:
+        pooled = ordinary(*_score_strangers(folds, count, pool, scoring))
+        pool_scales.append(min(pool_scales[-1], scale(pooled, pool_scales[-1] * 2**-0.25)))
+    among = np.concatenate([_among_strangers(fold, close.set_aside, scoring) for fold in folds])
+
+    cohesions, remoteness = _cohesions(folds, count), _remoteness(embedding, fitter)
+    population = Population.of(cohesions, remoteness)
+    # Few identities, or few that could be tested, say little about how low a right match can score.
+    trust = min(1, (count - 4) / 14) * (1 if calibration.is_representative else 0.6)
+    return replace(
+        calibration,
+        floor=float(np.quantile(genuine, _RIGHT_BUT_UNKNOWN)) if len(genuine) else np.inf,
+        strangers_unknown=_STRANGERS_UNKNOWN * trust,
+        tails=tails,
+        median=median,
+        newcomer_scale=scale(among, _NEWCOMER_SCALE),
+        pool_scales=np.array(pool_scales),
+        population=population,
+        atypical=np.flatnonzero(population.is_atypical(cohesions, remoteness)),
+        close_pairs=close.pairs,
+        bins=population.bins(cohesions, calibration.counts, close.pairs, median),
+    )
+
+
+def _score_strangers(
+    folds: Sequence[OpenSetFold], count: int, pool: int, scoring: str
+) -> tuple[Floats, Ints]:
+    """The z of each stranger, or mean of `pool` samples of one, against all labels; and its label."""
+    blocks, owners = [np.zeros((0, count), np.float32)], [_no_labels()]
+    for fold in folds:
+        probes, labels = _pooled(fold.strangers, fold.stranger_labels, pool)
+        if len(probes):
+            z = score_all(fold.gallery, fold.gallery_labels, probes, scoring)
+            blocks.append(np.pad(z, ((0, 0), (0, count - z.shape[1])), constant_values=-np.inf))
+            owners.append(labels)
+    return np.vstack(blocks), np.concatenate(owners)
+
+
+def _pooled(vectors: Floats, labels: Ints, pool: int) -> tuple[Floats, Ints]:
+    """Split each label's samples into sets of `pool`, and give each set's direction and label."""
+    order = np.argsort(labels, kind="stable")
+    labels = labels[order]
+    rank, size = np.arange(len(labels)) - labels.searchsorted(labels), np.bincount(labels)[labels]
+    starts = np.flatnonzero((rank % pool == 0) & (rank + pool <= size))
+    sums = vectors[order[starts[:, None] + np.arange(pool)]].sum(axis=1)
+    return to_unit_sphere(sums), labels[starts]
+
+
+def _among_strangers(fold: OpenSetFold, set_aside: Ints, scoring: str) -> Floats:
+    """The z of a fold's strangers against one another, which is how they would meet a newcomer."""
+    rows = ~np.isin(fold.stranger_labels, set_aside)
+    if not rows.any():
+        return np.zeros(0, np.float32)
+    labels, vectors = dense_labels(fold.stranger_labels[rows]), fold.strangers[rows]
+    z = score_all(vectors, labels, vectors, scoring)
+    others: Floats = z[labels[:, None] != np.arange(z.shape[1])]
+    return others
+
+
+def _top_mean(z: Floats) -> float:
+    """The mean of the highest 2% of the scores."""
+    scored = z[np.isfinite(z)]
+    count = min(len(scored), max(5, len(scored) // 50))
+    return float(np.partition(scored, -count)[-count:].mean())
+
+
+def _cohesions(folds: Sequence[OpenSetFold], count: int) -> Floats:
+    values = np.full(count, np.nan)
+    for fold in folds:
+        scorer = IdentityScorer.of(fold.strangers, GroupIndex.of(fold.stranger_labels))
+        present = scorer.group_index.present
+        values[present] = cohesion(scorer.group_index.counts, scorer.lengths)[present]
+    return values
+
+
+def _remoteness(embedding: EmbeddingTransform, fitter: FoldFitter) -> Floats:
+    values = embedding.remoteness(embedding.reduce([d.values for d in fitter.described]))
+    groups = GroupIndex.of(fitter.labels)
+    by_label = np.split(values[groups.members], groups.starts[1:-1])
+    return np.array([np.median(own) for own in by_label])

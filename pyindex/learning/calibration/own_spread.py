@@ -1,0 +1,97 @@
+"""Testing a match by the spread of the identity's own samples, which needs no other identity.
+
+The test is made on descriptors, before any discriminant subspace. Fitted to an identity that has
+no others like it, a subspace learns the camera or the species in place of the individual.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pyindex.arrays import Floats
+
+MOST_SAMPLES = 32  # Of one identity. More fill its hull better, and slow its first query.
+
+# These trade probes named for strangers accepted, in the small galleries of benchmarks.decisions.
+_RIDGE = 0.3  # In units of the samples' mean variance along their principal axes.
+_LIMIT = 0.81  # The largest ratio that is accepted, at a rate of 1% among up to five identities.
+_LIMIT_PER_DECADE = 0.06  # It falls by this much for each tenth of the rate per identity.
+_CLEAR_LEAD = 0.6  # A probe this much nearer to one identity than to the next gets a bonus:
+_LEAD_BONUS = 0.08
+_TWO_SAMPLES = 0.9  # One distance is a poor measure of spread, so it counts for less.
+_COPY = 2e-3  # The least spread, within which a probe is a copy. Descriptors have length 1.
+
+
+@dataclass(frozen=True)
+class Hull:
+    """The ridge-regularised affine hull of one identity's samples."""
+
+    centre: Floats
+    offsets: Floats
+    """The samples less their centre, a row each."""
+    gram: Floats
+    held_out: Floats
+    """Each sample's distance to the hull of the others."""
+
+    @classmethod
+    def of(cls, samples: Floats) -> Self:
+        centre = samples.mean(axis=0)
+        offsets = samples - centre
+        gram, rows = (offsets @ offsets.T).astype(np.float64), np.arange(len(samples))
+        held_out = [
+            _distances(gram[np.ix_(rows != i, rows != i)], gram[[i]][:, rows != i], gram[i, [i]])[0]
+            for i in (rows if len(rows) > 1 else ())
+        ]
+        return cls(centre, offsets, gram, np.array(held_out))
+
+    @property
+    def spread(self) -> float:
+        """How far a new sample of this identity is expected to lie from the hull."""
+        count = len(self.offsets)
+        if count < 2:
+            return _COPY
+        # A hull of one more sample is nearer. The limit was set on identities of five.
+        nearer = math.sqrt((1 - 1 / count**2) / (1 - 1 / 5**2))
+        trust = _TWO_SAMPLES if count == 2 else 1
+        return max(float(np.median(self.held_out)) * nearer * trust, _COPY)
+
+    def distances(self, probes: Floats) -> Floats:
+        centred = probes - self.centre
+        return _distances(self.gram, centred @ self.offsets.T, np.vecdot(centred, centred))
+
+    def share_accepted(self, limit: float) -> float:
+        """The share of this identity's new samples that are expected to pass the limit."""
+        if len(self.held_out) < 3:
+            return 0
+        others = [np.median(np.delete(self.held_out, i)) for i in range(len(self.held_out))]
+        return float(np.mean(self.held_out < limit * np.array(others)))
+
+
+def limit(rate: float, identities: int) -> float:
+    """The largest distance to a hull that is accepted, in units of that identity's spread."""
+    return _LIMIT - _LIMIT_PER_DECADE * math.log10(max(1, identities / 5 * 0.01 / rate))
+
+
+def lead_bonus(distances: Floats, to_runner_up: Floats) -> Floats:
+    """What is added to the limit for probes that are far nearer to one identity than to the next."""
+    return np.where(distances < _CLEAR_LEAD * to_runner_up, _LEAD_BONUS, 0)
+
+
+def _distances(gram: Floats, products: Floats, squares: Floats) -> Floats:
+    """The distance from each probe to the samples' hull, or to the nearest sample if that is less.
+
+    `gram` has the samples' dot products, `products` those of probes with samples, and `squares`
+    those of each probe with itself. They may be taken about any origin.
+    """
+    count = len(gram)
+    centring = np.eye(count) - 1 / count
+    inner, cross = centring @ gram @ centring, (products - gram.mean(axis=0)) @ centring
+    ridge = _RIDGE * np.trace(inner) / max(1, count - 1) + 1e-12
+    weights = np.linalg.solve(inner + ridge * np.eye(count), cross.T).T
+    to_centre = squares - 2 * products.mean(axis=1) + gram.mean()
+    to_hull = to_centre - np.vecdot(weights, 2 * cross - weights @ inner)
+    to_sample = squares + (gram.diagonal() - 2 * products).min(axis=1)
+    distances: Floats = np.sqrt(np.maximum(np.minimum(to_hull, to_sample), 0))
+    return distances

@@ -1,0 +1,268 @@
+"""The last stage of a query: whether each probe's best match is known, doubtful or unknown."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pyindex.arrays import Bools, Floats, Ints
+from pyindex.learning.calibration import own_spread
+from pyindex.learning.calibration.fitting import POOLS, Calibration
+from pyindex.learning.calibration.own_spread import Hull
+from pyindex.learning.calibration.suspects import cohesion
+from pyindex.learning.calibration.tails import GRID, DecisionRule, fisher, quantile
+from pyindex.models.version import describe_stored
+from pyindex.results import Status
+from pyindex.search.gallery import Gallery
+from pyindex.search.retrieval import Candidates
+from pyindex.store.samples import InputSource
+
+STATUSES: tuple[Status, ...] = ("unknown", "doubtful", "known")
+UNKNOWN, DOUBTFUL, KNOWN = range(3)
+
+# The evidence by which an identity is accepted. A newcomer's is settled when it first matches.
+_BY_STRANGERS, _BY_OWN_SPREAD, _UNSETTLED = range(3)
+_PUBLISHED_RATE = 0.01  # A network's own threshold is trusted down to this rate.
+_CONTESTED = 0.05  # A claim needs a lead if another identity matches with less risk than this.
+_NEWCOMER_SAMPLES = 3  # Described to tell whether a newcomer is from another source.
+_MOST_HULLS = 64  # Kept in memory, at up to 2 MB each.
+
+
+class Decisions(NamedTuple):
+    """An entry for each probe."""
+
+    statuses: Ints
+    risks: Floats
+    """NaN where no strangers could be observed."""
+    thresholds: Floats
+    """The score that the best match needed."""
+
+
+@dataclass(frozen=True)
+class Decider:
+    """Decides for one gallery at one rate. Its arrays have an entry for each identity id."""
+
+    gallery: Gallery
+    stored_inputs: InputSource
+    rate: float
+    _hulls: dict[int, Hull | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, gallery: Gallery, stored_inputs: InputSource, rate: float) -> Self:
+        """The gallery's decider, which is kept with it for as long as the rate stays the same."""
+        decider: Self | None = gallery.derived.get(cls)
+        if decider is None or decider.rate != rate:
+            decider = gallery.derived[cls] = cls(gallery.without_derived(), stored_inputs, rate)
+        return decider
+
+    def identify(self, candidates: Candidates, points: Floats, pool: int = 1) -> Decisions:
+        """Decide on each row's first candidate. `points` are the probes' normalised descriptors.
+
+        With a `pool`, there is one row of candidates for the mean of that many probes.
+        """
+        if not candidates.scores.size:
+            count = len(candidates.scores)
+            return Decisions(np.full(count, UNKNOWN), np.full(count, np.nan), np.ones(count))
+        z = fisher(candidates.scores)
+        needed, risks = self._by_strangers(z, candidates.identities, pool)
+        return self._conclude(z[:, 0], needed, risks, self._floor, candidates.identities, points)
+
+    def verify(self, claim: Candidates, points: Floats) -> Decisions:
+        """Decide on one claim. Its row has the claimed identity, and then the best other ones."""
+        z, tails = fisher(claim.scores), self._calibration.tails
+        needed, risks = self._by_strangers(z, claim.identities, 1)
+        floor = self._floor
+        if tails and self._rule:
+            alone, scales = tails.among(1, self.rate), self._scales[claim.identities]
+            scaled, floor = self._scaled(z, scales), self._floor_under(alone)
+            rival = scaled[:, 1:].max(initial=-np.inf)
+            if np.interp(rival, GRID, self._rule.score_risk) >= _CONTESTED:
+                needed = self._scaled(np.array([alone.least_score]), 1 / scales[0, 0])
+                risks = np.interp(scaled[:, 0], GRID, alone.score_risk)
+        return self._conclude(z[:, 0], needed, risks, floor, claim.identities, points)
+
+    @property
+    def threshold(self) -> float:
+        """The least score that any match needs."""
+        return -1.0 if self.rate >= 1 else math.tanh(self._least_needed)
+
+    def expected_named(self) -> Floats:
+        """For each held-out sample of the calibration, the chance that it would be known and right."""
+        held_out, rule = self._calibration.held_out, self._rule
+        assert held_out
+        if self.rate >= 1:
+            return held_out.right.astype(float)
+        needed = rule.apply(held_out.best, held_out.runner_up)[0] if rule else self._least_needed
+        chances = (held_out.right & (held_out.best >= needed)).astype(float)
+        ids = self._calibration.identities[held_out.labels]
+        for id_ in np.intersect1d(ids, self.by_own_spread).tolist():
+            hull = self._hull(id_)
+            chances[ids == id_] *= hull.share_accepted(self._limit) if hull else 0
+        return chances
+
+    @property
+    def by_own_spread(self) -> Ints:
+        """The identities that are known to have no others like them."""
+        present = self.gallery.identities
+        return np.extract(self._evidence[present] == _BY_OWN_SPREAD, present)
+
+    def _by_strangers(self, z: Floats, identities: Ints, pool: int) -> tuple[Floats, Floats]:
+        """The z that each first candidate needs, given the others; and its risk."""
+        if self._rule is None:
+            return np.full(len(z), self._least_needed), np.full(len(z), np.nan)
+        scales = self._scales[identities]
+        if pool > 1:
+            scales *= self._calibration.pool_scales[bisect_left(POOLS[:-1], pool)]
+        scaled = self._scaled(z, scales)
+        needed, risks = self._rule.apply(scaled[:, 0], scaled[:, 1:].max(axis=1, initial=-np.inf))
+        return self._scaled(needed, 1 / scales[:, 0]), risks
+
+    def _conclude(
+        self,
+        z: Floats,
+        needed: Floats,
+        risks: Floats,
+        floor: float,
+        identities: Ints,
+        points: Floats,
+    ) -> Decisions:
+        known, above_floor = z >= needed, z >= floor
+        if self._evidence[identities[:, 0]].any():
+            for id_ in np.unique(identities[known | above_floor, 0]).tolist():
+                if self._settled_evidence(id_) == _BY_OWN_SPREAD:
+                    rows = identities[:, 0] == id_
+                    risks[rows], rows = np.nan, np.flatnonzero(rows & known & (self.rate < 1))
+                    failed = rows[~self._within_own_spread(id_, rows, identities, points)]
+                    known[failed], needed[failed] = False, np.inf
+        if self.rate >= 1:
+            return Decisions(np.full(len(z), KNOWN), risks, np.full(len(z), -1.0))
+        return Decisions(np.where(known, KNOWN, above_floor), risks, np.tanh(needed))
+
+    def _within_own_spread(self, id_: int, rows: Ints, identities: Ints, points: Floats) -> Bools:
+        hull = self._hull(id_) if len(rows) else None
+        if hull is None:
+            return np.zeros(len(rows), bool)
+        if len(points) > len(identities):  # Most of the probes that are taken together must pass.
+            return np.median(hull.distances(points), keepdims=True) < self._limit * hull.spread
+        distances, limits = hull.distances(points[rows]), np.full(len(rows), self._limit)
+        # Only in a small gallery is the runner-up likely to be a subject from the same source.
+        if self._rule is None and identities.shape[1] > 1:
+            for other in np.unique(identities[rows, 1]).tolist():
+                if theirs := self._hull(other):
+                    here = identities[rows, 1] == other
+                    to_other = theirs.distances(points[rows[here]])
+                    limits[here] += own_spread.lead_bonus(distances[here], to_other)
+        within: Bools = distances < limits * hull.spread
+        return within
+
+    def _settled_evidence(self, id_: int) -> int:
+        population = self._calibration.population
+        if self._evidence[id_] == _UNSETTLED and population:
+            reduced = self._reduced(id_, _NEWCOMER_SAMPLES)
+            embedding = self.gallery.version.model.embedding
+            remoteness = float(np.median(embedding.remoteness(reduced))) if reduced else np.nan
+            is_atypical = population.is_atypical(self._cohesions[id_], remoteness)
+            self._evidence[id_] = _BY_OWN_SPREAD if is_atypical else _BY_STRANGERS
+        return int(self._evidence[id_])
+
+    def _hull(self, id_: int) -> Hull | None:
+        """None if the identity was removed after this gallery was loaded."""
+        if hull := self._hulls.get(id_):
+            return hull
+        if len(self._hulls) >= _MOST_HULLS:
+            self._hulls.clear()
+        reduced = self._reduced(id_, own_spread.MOST_SAMPLES)
+        embedding = self.gallery.version.model.embedding
+        hull = self._hulls[id_] = Hull.of(embedding.normalise(reduced)) if reduced else None
+        return hull
+
+    def _reduced(self, id_: int, most: int) -> list[Floats]:
+        """The reduced descriptors of up to `most` of an identity's samples, evenly spread."""
+        version, ids = self.gallery.version, self.gallery.samples_of(id_)
+        inputs = self.stored_inputs(ids[:: math.ceil(len(ids) / most)].tolist())
+        blobs = [inputs[sample_id] for sample_id in sorted(inputs)]
+        return (
+            version.model.embedding.reduce(describe_stored(version.features, blobs))
+            if blobs
+            else []
+        )
+
+    def _scaled(self, z: Floats, scales: Floats) -> Floats:
+        return self._calibration.median + scales * (z - self._calibration.median)
+
+    def _floor_under(self, rule: DecisionRule | None) -> float:
+        calibration = self._calibration
+        if not (rule and calibration.tails and calibration.strangers_unknown):
+            return calibration.floor
+        above_usual = quantile(calibration.tails.best, 1 - calibration.strangers_unknown)
+        return min(calibration.floor, rule.usual_runner_up + above_usual)
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return self.gallery.version.calibration
+
+    @cached_property
+    def _fitted_counts(self) -> Ints:
+        """How many of each identity's samples the model was fitted to."""
+        calibration, counts = self._calibration, np.zeros(len(self.gallery.counts), np.int64)
+        here = calibration.identities < len(counts)
+        counts[calibration.identities[here]] = calibration.counts[here]
+        return counts
+
+    @cached_property
+    def _rule(self) -> DecisionRule | None:
+        """An identity with more samples than it had at the fit gives a stranger more chances."""
+        calibration, counts = self._calibration, self.gallery.counts
+        if calibration.tails is None:
+            return None
+        usual = self.gallery.version.training_counts.samples_per_identity
+        at_fit = np.where(self._fitted_counts > 0, self._fitted_counts, usual)
+        chances = np.maximum(counts / at_fit, counts > 0).sum()
+        return calibration.tails.among(max(1, chances), self.rate)
+
+    @cached_property
+    def _has_published_threshold(self) -> bool:
+        return self.rate >= _PUBLISHED_RATE and not math.isnan(self._calibration.known_threshold)
+
+    @cached_property
+    def _least_needed(self) -> float:
+        if self._rule:
+            return self._rule.threshold
+        return self._calibration.known_threshold if self._has_published_threshold else self._floor
+
+    @cached_property
+    def _floor(self) -> float:
+        return self._floor_under(self._rule)
+
+    @cached_property
+    def _scales(self) -> Floats:
+        return np.where(self._fitted_counts > 0, 1, self._calibration.newcomer_scale)
+
+    @cached_property
+    def _cohesions(self) -> Floats:
+        return cohesion(self.gallery.counts, self.gallery.sum_lengths)
+
+    @cached_property
+    def _evidence(self) -> Ints:
+        calibration, version, size = self._calibration, self.gallery.version, len(self._scales)
+        if not (self._rule or self._has_published_threshold):
+            return np.full(size, _BY_OWN_SPREAD)
+        evidence = np.full(size, _BY_STRANGERS)
+        if calibration.population:
+            if any(feature.gives_logs for feature in version.features):
+                evidence[version.training_counts.next_identity_id :] = _UNSETTLED
+            atypical = calibration.population.is_atypical(self._cohesions)
+            evidence[atypical & (self._fitted_counts == 0)] = _BY_OWN_SPREAD
+            fitted = calibration.identities[calibration.atypical]
+            evidence[fitted[fitted < size]] = _BY_OWN_SPREAD
+        return evidence
+
+    @cached_property
+    def _limit(self) -> float:
+        # Among ordinary identities, the atypical ones get a fifth of the rate.
+        if self._rule:
+            return own_spread.limit(self.rate / 5, 5)
+        return own_spread.limit(self.rate, len(self.gallery.identities))
