@@ -1,8 +1,8 @@
 """Known, doubtful or unknown, with default settings: python -m benchmarks.decisions [STUDY...]
 
-Figures are percentages, averaged over draws of a split and of the identities to enrol. "Lost" is the
-share of probes with the right best match that are unknown, and "risk r" the share of strangers whose
-risk is at most r percent.
+Figures are percentages, averaged over draws of a split and of the identities to enrol. "Lost" is
+the share of probes with the right best match that are unknown, and "risk r" the share of strangers
+whose risk is at most r percent.
 """
 
 import io
@@ -116,7 +116,7 @@ def resaved(sample):
 
 
 def bad_labels():
-    """The share named among the identities that a duplicate, a junk label or newcomers leave alone."""
+    """The share named among those whom a duplicate, a junk label or newcomers leave alone."""
     for protocol, count in (("orl-5", 25), ("yaleb-5", 22), ("cows-5", 28)):
         rows = []
         for seed in range(4):

@@ -62,7 +62,7 @@ class Ranking:
     accepted: NDArray[Any]
     """Whether each probe's best match is known."""
     threshold: float | None
-    """The least score that any match needed to be known. An empty index has none."""
+    """The score that a typical match needed to be known. Each `Answer` has its own."""
     model: int | None
     """The version of the model that answered. An empty index has none."""
     status: NDArray[Any]
@@ -190,14 +190,14 @@ class ModelInfo:
     strangers: int
     """How many samples of strangers that rests on."""
     threshold: float
-    """The least score that any match needs to be known."""
+    """The score that a typical match needs to be known."""
     false_accept_interval: tuple[float, float] | None
     """Where the true rate lies with 95% confidence, given the number of strangers."""
     nodes: list[NodeInfo]
     """The MHT's nodes: first the leaves, then the merges, and last the root."""
     named: float | None = None
-    """The share of enrolled subjects' probes that are expected to be known and right. It is averaged
-    over identities, and is None whenever `accuracy` is."""
+    """The share of enrolled subjects' probes that are expected to be known and right. It is
+    averaged over identities, and is None whenever `accuracy` is."""
     tested_identities: int = 0
     """How many identities the held-out samples belong to."""
     close_pairs: list[tuple[str, str]] = field(default_factory=list)

@@ -64,7 +64,8 @@ def info(found: Info, with_settings: bool) -> list[str]:
     rows = [("database", found.database), ("holds", f"{size}, kind {found.kind}")]
     if model := found.model:
         if model.accuracy is not None and model.named is not None:
-            tested = f"{model.held_out:,} held-out samples of {counted(model.tested_identities, 'identity')}"
+            whose = counted(model.tested_identities, "identity")
+            tested = f"{model.held_out:,} held-out samples of {whose}"
             rows.append(("rank-1", f"{model.accuracy:.1%} have the right best match, on {tested}"))
             rows.append(("named", f"{model.named:.1%} are known and right"))
         strangers = "not calibrated"

@@ -135,9 +135,10 @@ def _figure_notes(state: State, model: ModelInfo, gallery: Gallery) -> Iterator[
 
 def _label_notes(model: ModelInfo, decider: Decider) -> Iterator[str]:
     if model.close_pairs:
+        pairs = _listed([f"{first!r} and {second!r}" for first, second in model.close_pairs])
         yield (
-            f"These look like one subject: {_listed([f'{a!r} and {b!r}' for a, b in model.close_pairs])}."
-            " If so, `pyindex merge` them. Until then, their probes will often be doubtful."
+            f"These look like one subject: {pairs}. If they are, `pyindex merge` them. Until then,"
+            " their probes will often be doubtful."
         )
     if model.bins:
         yield (

@@ -88,7 +88,7 @@ class FoldFitter:
 
     @cached_property
     def _shared_points(self) -> Floats | None:
-        """Points from `Unreduced`, for a gallery so large that folds need refit only the subspace."""
+        """Points from `Unreduced`, if the gallery is large and folds refit only the subspace."""
         chosen = self.hyperparameters
         is_large = len(self.labels) >= max(_LARGE_GALLERY, 2 * chosen.dimension)
         if chosen.keep < 1 or not is_large or self.has_few_identities:

@@ -1,4 +1,4 @@
-"""Calibrating a model outside its fit: by a user's strangers, or because an older version fitted it."""
+"""Calibrating a model after its fit: by a user's strangers, or because its format is older."""
 
 from collections.abc import Sequence
 from contextlib import suppress

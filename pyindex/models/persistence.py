@@ -60,6 +60,7 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
         "median": "median",
         "newcomer_scale": "newcomer_scale",
         "pool_scales": "pool_scales",
+        "handicaps": "handicaps",
         "atypical": "atypical",
         "close_pairs": "close_pairs",
         "bins": "bins",

@@ -47,7 +47,8 @@ class ModelVersion:
     def calibration(self) -> Calibration:
         if self.given_tails is None:
             return self.fitted_calibration
-        return replace(self.fitted_calibration, tails=self.given_tails)
+        # The given strangers were scored with no handicaps.
+        return replace(self.fitted_calibration, tails=self.given_tails, handicaps=np.zeros(0))
 
     def points(self, inputs: Sequence[ArrayDict]) -> Floats:
         """The inputs' normalised descriptors, which the model's subspace turns into vectors."""

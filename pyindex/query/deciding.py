@@ -66,13 +66,13 @@ class Decider:
         if not candidates.scores.size:
             count = len(candidates.scores)
             return Decisions(np.full(count, UNKNOWN), np.full(count, np.nan), np.ones(count))
-        z = fisher(candidates.scores)
+        z = fisher(candidates.scores) - self._handicaps[candidates.identities]
         needed, risks = self._by_strangers(z, candidates.identities, pool)
         return self._conclude(z[:, 0], needed, risks, self._floor, candidates.identities, points)
 
     def verify(self, claim: Candidates, points: Floats) -> Decisions:
         """Decide on one claim. Its row has the claimed identity, and then the best other ones."""
-        z, tails = fisher(claim.scores), self._calibration.tails
+        z, tails = fisher(claim.scores) - self._handicaps[claim.identities], self._calibration.tails
         needed, risks = self._by_strangers(z, claim.identities, 1)
         floor = self._floor
         if tails and self._rule:
@@ -86,11 +86,11 @@ class Decider:
 
     @property
     def threshold(self) -> float:
-        """The least score that any match needs."""
+        """The score that a match needs, if its identity is typical and no other comes close."""
         return -1.0 if self.rate >= 1 else math.tanh(self._least_needed)
 
     def expected_named(self) -> Floats:
-        """For each held-out sample of the calibration, the chance that it would be known and right."""
+        """The chance that each of the calibration's held-out samples would be known and right."""
         held_out, rule = self._calibration.held_out, self._rule
         assert held_out
         if self.rate >= 1:
@@ -139,7 +139,8 @@ class Decider:
                     known[failed], needed[failed] = False, np.inf
         if self.rate >= 1:
             return Decisions(np.full(len(z), KNOWN), risks, np.full(len(z), -1.0))
-        return Decisions(np.where(known, KNOWN, above_floor), risks, np.tanh(needed))
+        thresholds = np.tanh(needed + self._handicaps[identities[:, 0]])
+        return Decisions(np.where(known, KNOWN, above_floor), risks, thresholds)
 
     def _within_own_spread(self, id_: int, rows: Ints, identities: Ints, points: Floats) -> Bools:
         hull = self._hull(id_) if len(rows) else None
@@ -244,6 +245,19 @@ class Decider:
     @cached_property
     def _cohesions(self) -> Floats:
         return cohesion(self.gallery.counts, self.gallery.sum_lengths)
+
+    @cached_property
+    def _handicaps(self) -> Floats:
+        calibration, counts = self._calibration, self.gallery.counts
+        if not (calibration.population and len(calibration.handicaps)):
+            return np.zeros(len(counts))
+        handicaps = calibration.population.handicaps(
+            self._cohesions, counts, len(calibration.counts)
+        )
+        # The model drew its own identities together, so theirs were measured without them.
+        here = calibration.identities < len(counts)
+        handicaps[calibration.identities[here]] = calibration.handicaps[here]
+        return handicaps
 
     @cached_property
     def _evidence(self) -> Ints:

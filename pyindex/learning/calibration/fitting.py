@@ -8,7 +8,7 @@ import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, dense_labels
 from pyindex.learning.calibration.suspects import Population, cohesion, find_close_identities
-from pyindex.learning.calibration.tails import StrangerTails, best_two, fisher
+from pyindex.learning.calibration.tails import StrangerTails, fisher
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.mht.validation import ClosedSetFold
 from pyindex.learning.model import FoldFitter, OpenSetFold
@@ -22,7 +22,7 @@ _FEWEST_PAIRS = 100  # With fewer scores, a prior stands in for a scale.
 _MOST_SCORES = 20_000_000  # Strangers times identities, which bounds the memory.
 _PROBES_AT_ONCE = 256
 # These move the shares that are "unknown", and the growth studies, in benchmarks.decisions.
-_RIGHT_BUT_UNKNOWN = 0.07  # The share of right held-out matches that may fall below the floor.
+_RIGHT_BUT_UNKNOWN = 0.045  # The share of right held-out matches that may fall below the floor.
 _STRANGERS_UNKNOWN = 0.7  # The share of strangers below the floor, if that allows it.
 _NEWCOMER_SCALE = 0.6
 
@@ -59,13 +59,15 @@ class Calibration:
     """A network's published threshold, for a gallery that is too small to have `tails`."""
     tails: StrangerTails | None = None
     median: float = 0
-    """A stranger's median score against one identity, about which the scales below shrink scores."""
+    """A stranger's median score against one identity. The scales below shrink scores towards it."""
     newcomer_scale: float = _NEWCOMER_SCALE
     """A subspace spreads out the identities that it was fitted to, and strangers land between them,
     near the identities that come later. This makes scores against those comparable."""
     pool_scales: Floats = field(default_factory=lambda: np.array(POOLS) ** -0.5)
     """The same for the mean of several probes, which scores higher whoever it is."""
     population: Population | None = None
+    handicaps: Floats = field(default_factory=lambda: np.zeros(0))
+    """What `population` takes off the scores against each label. Without it, there are none."""
     atypical: Ints = field(default_factory=_no_labels)
     """The labels that have no others like them, so that the `tails` do not hold for them."""
     close_pairs: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
@@ -92,14 +94,14 @@ def fit_calibration(
     The fitter's decoys set the floor where no identity can be a stranger.
     """
     labels, scoring = fitter.labels, fitter.hyperparameters.scoring
-    held_out = _test_folds(folds, labels, scoring)
     units = np.unique(np.column_stack([labels, fitter.groups]), axis=0)[:, 0]
     testable = int(np.sum(np.bincount(units) > 1))
-    calibration = Calibration(identities, np.bincount(labels), held_out=held_out, testable=testable)
-    genuine = held_out.best[held_out.right] if held_out else np.zeros(0)
+    calibration = Calibration(identities, np.bincount(labels), testable=testable)
     if not fitter.has_few_identities:
-        return _with_open_set_folds(calibration, embedding, fitter, genuine)
+        return _with_open_set_folds(calibration, embedding, fitter, folds)
 
+    held_out, genuine = _test_folds(folds, fitter, np.zeros(len(identities)))
+    calibration = replace(calibration, held_out=held_out)
     vectors = embedding([descriptors.values for descriptors in fitter.described])
     noise = embedding([descriptors.values for descriptors in fitter.decoys or ()])
     # In a few dimensions noise looks like data, so the genuine scores must pass too.
@@ -122,20 +124,43 @@ def score_all(gallery: Floats, labels: Ints, probes: Floats, scoring: str) -> Fl
     return z
 
 
-def _test_folds(folds: Sequence[ClosedSetFold], labels: Ints, scoring: str) -> HeldOut | None:
-    def test(fold: ClosedSetFold) -> HeldOut:
-        z = score_all(fold.gallery, labels[fold.kept], fold.probes, scoring)
-        return HeldOut(fold.truth, z.argmax(axis=1) == fold.truth, *best_two(z))
+def _test_folds(
+    folds: Sequence[ClosedSetFold], fitter: FoldFitter, handicaps: Floats
+) -> tuple[HeldOut | None, Floats]:
+    """What became of the held-out samples, and the z of those whose best match was right."""
 
-    return HeldOut(*map(np.concatenate, zip(*map(test, folds), strict=True))) if folds else None
+    def test(fold: ClosedSetFold) -> HeldOut:
+        z = score_all(
+            fold.gallery, fitter.labels[fold.kept], fold.probes, fitter.hyperparameters.scoring
+        )
+        first = np.arange(len(z)), z.argmax(axis=1)
+        z -= handicaps
+        best, z[first] = z[first], -np.inf
+        return HeldOut(fold.truth, first[1] == fold.truth, best, z.max(axis=1))
+
+    if not folds:
+        return None, np.zeros(0)
+    held_out = HeldOut(*map(np.concatenate, zip(*map(test, folds), strict=True)))
+    return held_out, held_out.best[held_out.right]
 
 
 def _with_open_set_folds(
-    calibration: Calibration, embedding: EmbeddingTransform, fitter: FoldFitter, genuine: Floats
+    calibration: Calibration,
+    embedding: EmbeddingTransform,
+    fitter: FoldFitter,
+    closed_set_folds: Sequence[ClosedSetFold],
 ) -> Calibration:
     count, scoring = len(calibration.identities), fitter.hyperparameters.scoring
     folds = fitter.open_set_folds(most_strangers=max(500, _MOST_SCORES // count))
-    z, owners = _score_strangers(folds, count, 1, scoring)
+    cohesions, remoteness = _cohesions(folds, count), _remoteness(embedding, fitter)
+    population = Population.of(cohesions, remoteness)
+    handicaps = population.handicaps(cohesions, calibration.counts, count).astype(np.float32)
+    held_out, genuine = _test_folds(closed_set_folds, fitter, handicaps)
+    calibration = replace(
+        calibration, held_out=held_out, population=population, handicaps=handicaps
+    )
+
+    z, owners = _score_strangers(folds, handicaps, 1, scoring)
     close = find_close_identities(z, owners, genuine)
 
     def ordinary(z: Floats, owners: Ints) -> Floats:
@@ -155,12 +180,10 @@ def _with_open_set_folds(
 
     pool_scales = [1.0]
     for pool in POOLS[1:]:
-        pooled = ordinary(*_score_strangers(folds, count, pool, scoring))
+        pooled = ordinary(*_score_strangers(folds, handicaps, pool, scoring))
         pool_scales.append(min(pool_scales[-1], scale(pooled, pool_scales[-1] * 2**-0.25)))
     among = np.concatenate([_among_strangers(fold, close.set_aside, scoring) for fold in folds])
 
-    cohesions, remoteness = _cohesions(folds, count), _remoteness(embedding, fitter)
-    population = Population.of(cohesions, remoteness)
     # Few identities, or few that could be tested, say little about how low a right match can score.
     trust = min(1, (count - 4) / 14) * (1 if calibration.is_representative else 0.6)
     return replace(
@@ -171,7 +194,6 @@ def _with_open_set_folds(
         median=median,
         newcomer_scale=scale(among, _NEWCOMER_SCALE),
         pool_scales=np.array(pool_scales),
-        population=population,
         atypical=np.flatnonzero(population.is_atypical(cohesions, remoteness)),
         close_pairs=close.pairs,
         bins=population.bins(cohesions, calibration.counts, close.pairs, median),
@@ -179,9 +201,10 @@ def _with_open_set_folds(
 
 
 def _score_strangers(
-    folds: Sequence[OpenSetFold], count: int, pool: int, scoring: str
+    folds: Sequence[OpenSetFold], handicaps: Floats, pool: int, scoring: str
 ) -> tuple[Floats, Ints]:
-    """The z of each stranger, or mean of `pool` samples of one, against all labels; and its label."""
+    """The z against all labels of each mean of `pool` samples of a stranger, and its label."""
+    count = len(handicaps)
     blocks, owners = [np.zeros((0, count), np.float32)], [_no_labels()]
     for fold in folds:
         probes, labels = _pooled(fold.strangers, fold.stranger_labels, pool)
@@ -189,7 +212,7 @@ def _score_strangers(
             z = score_all(fold.gallery, fold.gallery_labels, probes, scoring)
             blocks.append(np.pad(z, ((0, 0), (0, count - z.shape[1])), constant_values=-np.inf))
             owners.append(labels)
-    return np.vstack(blocks), np.concatenate(owners)
+    return np.vstack(blocks) - handicaps, np.concatenate(owners)
 
 
 def _pooled(vectors: Floats, labels: Ints, pool: int) -> tuple[Floats, Ints]:

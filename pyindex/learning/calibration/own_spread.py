@@ -75,7 +75,7 @@ def limit(rate: float, identities: int) -> float:
 
 
 def lead_bonus(distances: Floats, to_runner_up: Floats) -> Floats:
-    """What is added to the limit for probes that are far nearer to one identity than to the next."""
+    """What is added to the limit for probes far nearer to one identity than to the next."""
     return np.where(distances < _CLEAR_LEAD * to_runner_up, _LEAD_BONUS, 0)
 
 

@@ -9,15 +9,18 @@ import numpy as np
 from pyindex.arrays import Bools, Floats, Ints
 from pyindex.learning.calibration.tails import fisher
 
-# These move the duplicate, junk and second-source studies of benchmarks.decisions.
+# These trade probes named for strangers accepted, above all in the bad_labels and second_source
+# studies of benchmarks.decisions.
 _FENCE = 2.5  # An outlying score is this many times (Q3 - median) above the strangers' Q3.
-_LIKE_GENUINE = 0.8  # It must also be this share of the way from their median to a genuine score's.
+_LIKE_GENUINE = 0.7  # It must also be this share of the way from their median to a genuine score's.
 _MOST_SET_ASIDE = (
     0.05  # With more close identities than this, they are what the population is like.
 )
 _MOST_COPIES = 0.02  # The same, for single samples that are near copies of another identity's.
 _PARTNERS_OF_A_BIN = 3
-_ATYPICAL = 3.5  # Robust standard deviations.
+_ATYPICAL = 3.2  # Robust standard deviations.
+_HANDICAP = 0.6  # Per unit of cohesion above the median.
+_MOST_CREDIT = 0.7  # A loose identity is credited with at most this many deviations below it.
 _LEAST_DEVIATIONS = (0.12, 0.04)  # Of the two traits. A few identities may agree by chance.
 
 
@@ -25,13 +28,13 @@ class CloseIdentities(NamedTuple):
     pairs: Ints
     """Pairs of labels that score like one subject, the closest first."""
     set_aside: Ints
-    """Labels to leave out of the calibration, so that a few pairs do not set everyone's threshold."""
+    """Labels to leave out of the calibration, lest a few pairs set everyone's threshold."""
     copies: Bools
     """Marks the rows to leave out, as near copies of a sample under another label."""
 
 
 def find_close_identities(z: Floats, owners: Ints, genuine: Floats) -> CloseIdentities:
-    """Find them from the strangers' `z`, as `StrangerTails.fit` takes it, and from genuine scores."""
+    """Find them from the strangers' `z`, as `StrangerTails.fit` takes it, and genuine ones."""
     best = z.max(axis=1)
     median, upper = np.quantile(best, [0.5, 0.75])
     fence = upper + _FENCE * (upper - median) * (1 if len(genuine) else 2.5)
@@ -49,7 +52,8 @@ def find_close_identities(z: Floats, owners: Ints, genuine: Floats) -> CloseIden
     pairs = [pair for pair, _ in strengths.most_common()]
 
     set_aside: list[int] = []
-    while strengths and len(set_aside) < max(1, _MOST_SET_ASIDE * z.shape[1] // 1):
+    most = max(1 if z.shape[1] < 12 else 2, int(_MOST_SET_ASIDE * z.shape[1]))
+    while strengths and len(set_aside) < most:
         blame = np.bincount(np.ravel(list(strengths)), np.repeat(list(strengths.values()), 2))
         set_aside.append(worst := int(blame.argmax()))
         strengths = Counter({pair: n for pair, n in strengths.items() if worst not in pair})
@@ -73,9 +77,9 @@ def cohesion(counts: Ints, lengths: Floats) -> Floats:
 class Population:
     """The median and the robust deviation of two traits over a gallery's identities.
 
-    The traits are `cohesion` under a model that never saw the identity, and *remoteness*: the log of
-    its descriptors' distance from the gallery's mean. Both rise for a subject from another source,
-    because all its samples share that source's offset.
+    The traits are `cohesion` under a model that never saw the identity, and *remoteness*: the log
+    of its descriptors' distance from the gallery's mean. Both rise for a subject from another
+    source, because all its samples share that source's offset.
     """
 
     centres: Floats
@@ -90,6 +94,17 @@ class Population:
                 spread = 1.48 * np.median(np.abs(known - centres[trait]))
                 deviations[trait] = max(deviations[trait], spread)
         return cls(centres, deviations)
+
+    def handicaps(self, cohesions: Floats, counts: Ints, identities: int) -> Floats:
+        """What is taken off the z against each identity: strangers too score high on a tight one.
+
+        This is the Z-normalisation of speaker verification, with cohesion as its predictor. It is
+        shrunk where few samples or few `identities` stand behind it.
+        """
+        above = np.maximum(cohesions - self.centres[0], -_MOST_CREDIT * self.deviations[0])
+        trust = identities / (identities + 20) * (1 - 1 / np.maximum(counts - 1, 1))
+        handicaps: Floats = np.nan_to_num(_HANDICAP * trust * above)
+        return handicaps
 
     def is_atypical(self, cohesions: Floats, remoteness: Floats | float = np.nan) -> Bools:
         """Whether strangers like the other identities say nothing about strangers like these."""

@@ -15,7 +15,7 @@ GRID = np.linspace(-2, math.atanh(_HIGHEST) + 0.01, 2048)
 # These constants trade probes named for strangers accepted, in benchmarks.decisions.
 _TAIL_SHARE = 0.15  # The share of the strangers whose leads the tail is fitted to.
 _FREEDOM_PER_IDENTITY = 8  # Less makes the tail heavier where few identities are behind it.
-_RUNNER_UP_RANK = 1.7  # This many identities are expected above the median runner-up's score.
+_RUNNER_UP_RANK = 1.5  # This many identities are expected above the usual runner-up's score.
 _MOST_RELIEF = 3  # By how much a clear lead can divide the risk that the score alone would have.
 
 
@@ -89,7 +89,7 @@ class StrangerTails:
         return cls(pair, next(curves), next(curves), len(z))
 
     def among(self, identities: float, rate: float) -> "DecisionRule":
-        """The rule that accepts `rate` of the strangers who are compared with so many identities."""
+        """The rule that accepts `rate` of the strangers who meet so many identities."""
         chances = identities / min(_MOST_RELIEF, identities ** (1 / 3))
         score_risk = -np.expm1(chances * np.log1p(-np.minimum(self.pair, 1 - 1e-12)))
         usual, least_lead = _usual_runner_up(self.pair, identities), quantile(self.lead, rate)
@@ -105,7 +105,7 @@ class StrangerTails:
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """A match is accepted if it has both the least score and the least lead. All are values of z."""
+    """A match is accepted if it has both the least score and the least lead, as values of z."""
 
     score_risk: Floats
     lead_risk: Floats
