@@ -1,6 +1,7 @@
-"""Index patches of scikit-image's photographs, then name fresh patches and some strangers."""
+"""Index patches of scikit-image's photographs, then identify fresh patches and some strangers."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,9 @@ from skimage import data
 import pyindex
 
 ENROLLED = ("brick", "grass", "gravel", "moon", "coins", "text", "page", "immunohistochemistry")
-STRANGERS = ("clock", "hubble_deep_field")
+STRANGERS = ("clock", "hubble_deep_field", "camera", "coffee")
 SIDE = 96
+PROBES = 10
 
 
 def patches(name, half, count):
@@ -24,6 +26,11 @@ def patches(name, half, count):
         yield picture.crop((left, top, left + SIDE, top + SIDE))
 
 
+def outcome(answer):
+    """A doubtful answer still suggests its best match."""
+    return answer.status + ("" if answer.status == "unknown" else f" {answer.matches[0].identity}")
+
+
 with tempfile.TemporaryDirectory() as folder:
     corpus = Path(folder, "corpus")
     for name in ENROLLED:
@@ -32,10 +39,11 @@ with tempfile.TemporaryDirectory() as folder:
             patch.save(corpus / name / f"{number}.png")
 
     with pyindex.build(corpus, Path(folder, "demo.db")) as index:
-        print(f"Indexed {len(index)} patches of {len(ENROLLED)} photographs.\n")
-        print(f"{'a new patch of':36}{'answer':24}best match")
-        for name in ENROLLED + STRANGERS:
-            answer = index.identify(next(patches(name, half=1, count=1)))
-            label = name if name in ENROLLED else f"{name} (a stranger)"
-            best = answer.matches[0]
-            print(f"{label:36}{answer.identity or 'unknown':24}{best.sample} {best.score:.2f}")
+        print(f"Indexed {len(index)} patches from the left halves of {len(ENROLLED)} photographs.")
+        print(f"These are the answers for {PROBES} patches from the right half of each.")
+        for title, names in (("Enrolled", ENROLLED), ("Strangers", STRANGERS)):
+            print(f"\n{title}")
+            for name in names:
+                answers = index.identify_many(patches(name, half=1, count=PROBES))
+                counts = Counter(map(outcome, answers)).most_common()
+                print(f"  {name:22}" + ", ".join(f"{count} {text}" for text, count in counts))

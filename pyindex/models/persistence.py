@@ -61,6 +61,7 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
         "newcomer_scale": "newcomer_scale",
         "pool_scales": "pool_scales",
         "handicaps": "handicaps",
+        "pair_handicaps": "pair_handicaps",
         "atypical": "atypical",
         "close_pairs": "close_pairs",
         "bins": "bins",

@@ -4,9 +4,10 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyindex.arrays import Bools, Floats, Ints
 from pyindex.learning.calibration import own_spread
@@ -129,6 +130,11 @@ class Decider:
         identities: Ints,
         points: Floats,
     ) -> Decisions:
+        if len(self._calibration.close_pairs):
+            extra = self._pair_handicaps[identities[:, 0]]
+            # The tails leave close pairs out, so a low risk is not to be trusted for them.
+            risks[(z < needed + extra) & (risks <= self.rate)] = np.nan
+            needed = needed + extra
         known, above_floor = z >= needed, z >= floor
         if self._evidence[identities[:, 0]].any():
             for id_ in np.unique(identities[known | above_floor, 0]).tolist():
@@ -205,13 +211,21 @@ class Decider:
     def _calibration(self) -> Calibration:
         return self.gallery.version.calibration
 
+    def _by_id(self, of_fitted: NDArray[Any], of_others: Any) -> NDArray[Any]:
+        """Spread values for the identities that the model was fitted to over all identity ids."""
+        ids, size = self._calibration.identities, len(self.gallery.counts)
+        values = np.broadcast_to(of_others, size).astype(np.result_type(of_fitted, of_others))
+        values[ids[ids < size]] = of_fitted[ids < size]
+        return values
+
     @cached_property
     def _fitted_counts(self) -> Ints:
         """How many of each identity's samples the model was fitted to."""
-        calibration, counts = self._calibration, np.zeros(len(self.gallery.counts), np.int64)
-        here = calibration.identities < len(counts)
-        counts[calibration.identities[here]] = calibration.counts[here]
-        return counts
+        return self._by_id(self._calibration.counts, 0)
+
+    @cached_property
+    def _pair_handicaps(self) -> Floats:
+        return self._by_id(self._calibration.pair_handicaps, 0)
 
     @cached_property
     def _rule(self) -> DecisionRule | None:
@@ -255,9 +269,7 @@ class Decider:
             self._cohesions, counts, len(calibration.counts)
         )
         # The model drew its own identities together, so theirs were measured without them.
-        here = calibration.identities < len(counts)
-        handicaps[calibration.identities[here]] = calibration.handicaps[here]
-        return handicaps
+        return self._by_id(calibration.handicaps, handicaps)
 
     @cached_property
     def _evidence(self) -> Ints:

@@ -7,8 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 import pyindex
-from pyindex.learning.calibration.thresholds import Calibration
-from pyindex.models import refitting
+from pyindex.models import calibrating, refitting
 from pyindex.store import transaction
 from pyindex.store.backends import engines
 from pyindex.store.database import Database
@@ -166,14 +165,14 @@ def test_the_first_fit_holds_no_lock(place, monkeypatch):
 
 def test_strangers_are_scored_with_no_lock_held(index, place, monkeypatch):
     monkeypatch.setattr(engines, "WAIT_SECONDS", 0.2)
-    score, writes = Calibration.with_own, []
+    score, writes = calibrating.score_all, []
     with pyindex.open(place) as other:
 
         def interfere(*arguments):
             writes.append(other.update("s0/0.png", metadata={"writes": len(writes)}))
             return score(*arguments)
 
-        monkeypatch.setattr(Calibration, "with_own", interfere)
+        monkeypatch.setattr(calibrating, "score_all", interfere)
         index.calibrate(shot(subject, 0) for subject in range(100, 120))
         index.refit()
     assert (len(writes), index.info().model.strangers) == (2, 20)

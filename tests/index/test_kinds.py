@@ -67,7 +67,8 @@ def test_every_kind_goes_through_its_whole_life(kind, place, tmp_path, capsys):
 def test_a_tiny_gallery_of_any_kind_names_a_fresh_sample(kind, subjects, shots, path):
     with pyindex.create(path, kind=kind) as index:
         index.add_many(Sample(MAKERS[kind](s, n), f"s{s}") for s, n in np.ndindex(subjects, shots))
-        assert index.identify(MAKERS[kind](0, 50)).identity == "s0"
+        assert index.identify(MAKERS[kind](0, 50), false_accept_rate=1).identity == "s0"
+        assert index.identify(MAKERS[kind](0, 50)).status != "unknown"
 
 
 @pytest.mark.parametrize(

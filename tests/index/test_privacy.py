@@ -15,7 +15,7 @@ from pyindex import PyIndexError, Sample
 from pyindex.search import snapshots
 from pyindex.store import erasure
 from tests.postgres import PASSWORD
-from tests.subjects import QUICK, gallery, run_python, shot
+from tests.subjects import QUICK, best, gallery, run_python, shot
 
 
 def bytes_on_disk(folder):
@@ -130,7 +130,7 @@ def test_a_read_only_postgresql_database_is_queried(postgres):
     pyindex.build(gallery(3, 2), url, **QUICK).close()
     postgres.execute(f"ALTER DATABASE {url.split('/')[-1]} SET default_transaction_read_only = on")
     with pyindex.open(url) as index:
-        assert index.identify(shot(1, 9)).identity == "s1"
+        assert best(index, shot(1, 9)) == "s1"
         with pytest.raises(pyindex.StorageError, match="read-only"):
             index.rename("s1", "x")
 

@@ -38,10 +38,12 @@ def test_a_folder_builds_and_answers_after_it_is_deleted(corpus, place):
     ("subjects", "shots"),
     [(1, 1), (1, 2), (2, 1), (3, 1), (1, 9), (2, 19), (38, 1), (6, 1), (51, 5)],
 )
-def test_any_size_of_gallery_names_a_fresh_sample_and_rejects_noise(subjects, shots, path, capfd):
+def test_any_size_of_gallery_finds_a_fresh_sample_and_rejects_noise(subjects, shots, path, capfd):
     noise = np.random.default_rng(5).integers(0, 256, (5, 64, 64), np.uint8)
     with pyindex.build(gallery(subjects, shots), path) as index:
-        assert index.identify(shot(0, 99)).identity == "s0"
+        answer = index.identify(shot(0, 99))
+        assert answer.matches[0].identity == "s0"
+        assert answer.status in (["known"] if subjects >= 6 else ["known", "doubtful"])
         assert [answer.identity for answer in index.identify_many(noise)] == [None] * 5
         model = index.info().model
     assert model.calibrated == (subjects >= 6)

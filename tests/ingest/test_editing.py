@@ -55,7 +55,7 @@ def test_an_index_can_be_emptied_and_filled_again(index):
         index.remove_identity(identity)
     assert (index.info().model, index.identify(shot(0, 0)).matches) == (None, [])
     index.add(shot(0, 0), "again")
-    assert index.identify(shot(0, 1)).identity == "again"
+    assert best(index, shot(0, 1)) == "again"
     assert index.check() == pyindex.CheckReport([], [])
 
 

@@ -182,11 +182,11 @@ def test_dinov2_is_loaded_by_name_and_from_a_folder(path, tmp_path):
         names = ["astronaut", "chelsea", "coffee"]
         samples = [pyindex.Sample(getattr(data, name)()[:, 60:], name) for name in names]
         with pyindex.build(samples, sys.argv[1], features="hf:facebook/dinov2-small") as index:
-            print(index.identify(data.chelsea()[50:, :-60]).identity)
+            print(best(index, data.chelsea()[50:, :-60]))
         import transformers
         transformers.AutoModel.from_pretrained("facebook/dinov2-small").save_pretrained(sys.argv[2])
         index = pyindex.open(sys.argv[1], features="hf:" + sys.argv[2])
-        print(index.identify(data.coffee()).identity)
+        print(best(index, data.coffee()))
     """
     quiet = os.environ | {"HF_HUB_VERBOSITY": "error"}
     assert run_python(code, path, tmp_path / "model", env=quiet).split() == ["chelsea", "coffee"]

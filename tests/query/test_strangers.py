@@ -2,12 +2,14 @@ from itertools import product
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 import pyindex
 from benchmarks import protocols
 from benchmarks.accuracy import built, open_set
 from benchmarks.protocols import accepted
-from pyindex.learning.calibration.thresholds import Calibration, exceedance
+from pyindex.learning.calibration.own_spread import Hull
+from pyindex.learning.calibration.tails import StrangerTails, best_two
 from tests.subjects import QUICK, gallery, shot
 
 STRANGERS = [shot(subject, 0) for subject in range(1000, 2000)]
@@ -19,12 +21,30 @@ def fifty(path):
         yield index
 
 
-@pytest.mark.parametrize(("rate", "identities"), [(0.01, 1), (0.05, 10), (0.01, 2000)])
-def test_a_threshold_gives_its_rate_on_a_known_distribution(rate, identities):
-    scores = np.tanh(np.random.default_rng(0).exponential(0.1, 50_000))
-    curve = exceedance(scores, 1000)[None]
-    z = np.arctanh(Calibration(curve, curve, 1000).threshold(rate, identities, 0))
-    assert 1 - (1 - np.exp(-z / 0.1)) ** identities == pytest.approx(rate, rel=0.5)
+@pytest.mark.parametrize(("rate", "identities"), [(0.01, 1), (0.05, 10), (0.01, 100), (0.01, 1000)])
+def test_the_rule_gives_its_rate_on_a_known_distribution(rate, identities):
+    random = np.random.default_rng(0)
+    tails = StrangerTails.fit(random.exponential(0.1, (3000, 100)), np.arange(3000))
+    best, runner_up = best_two(random.exponential(0.1, (10_000, identities)))
+    needed, risks = tails.among(identities, rate).apply(best, runner_up)
+    assert np.mean(best >= needed) == pytest.approx(rate, rel=0.5)
+    assert risks[best >= needed].max() <= rate
+    assert np.mean(risks <= 0.2) == pytest.approx(0.2, rel=0.5)
+
+
+def test_distances_to_a_hull_are_those_of_ridge_regression():
+    samples, probes = np.split(np.random.default_rng(0).normal(size=(9, 40)), [6])
+
+    def distance(probe, samples):
+        offsets = samples - samples.mean(axis=0)
+        ridge = Ridge(0.3 * np.sum(offsets**2) / (len(samples) - 1), fit_intercept=False)
+        target = probe - samples.mean(axis=0)
+        return np.linalg.norm(target - ridge.fit(offsets.T, target).predict(offsets.T))
+
+    hull = Hull.of(samples)
+    np.testing.assert_allclose(hull.distances(probes), [distance(p, samples) for p in probes])
+    held_out = [distance(samples[i], np.delete(samples, i, axis=0)) for i in range(6)]
+    np.testing.assert_allclose(hull.held_out, held_out)
 
 
 def test_the_rate_is_set_per_index_and_per_call(fifty):

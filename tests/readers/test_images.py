@@ -58,7 +58,7 @@ def test_one_picture_gets_one_answer_in_every_form(photos, tmp_path):
     ]
     lossy.append(saved(np.kron(CAT, np.ones((9, 9, 1), np.uint8)), "JPEG"))
     for answer in photos.identify_many(lossy):
-        assert answer.identity == "cat"
+        assert answer.matches[0].identity == "cat"
         assert answer.matches[0].score == pytest.approx(
             photos.identify(CAT).matches[0].score, abs=0.05
         )
@@ -86,7 +86,7 @@ def test_depth_alpha_and_grey_as_colour_change_nothing():
 
 def test_grey_and_colour_mix_in_a_gallery_and_among_probes(photos, path):
     greys = {name: Image.fromarray(photo).convert("L") for name, photo in PHOTOS.items()}
-    assert [photos.identify(grey).identity for grey in greys.values()] == list(PHOTOS)
+    assert [best(photos, grey) for grey in greys.values()] == list(PHOTOS)
     mixed = [Sample(greys[name] if i % 2 else PHOTOS[name], name) for i, name in enumerate(PHOTOS)]
     with pyindex.build(mixed, path) as index:
         for pictures in (greys, PHOTOS):

@@ -21,10 +21,11 @@ FEWEST_STRANGERS = 20  # Of those that a user gives.
 _FEWEST_PAIRS = 100  # With fewer scores, a prior stands in for a scale.
 _MOST_SCORES = 20_000_000  # Strangers times identities, which bounds the memory.
 _PROBES_AT_ONCE = 256
+_USUAL_RATE = 0.01
 # These move the shares that are "unknown", and the growth studies, in benchmarks.decisions.
 _RIGHT_BUT_UNKNOWN = 0.045  # The share of right held-out matches that may fall below the floor.
 _STRANGERS_UNKNOWN = 0.7  # The share of strangers below the floor, if that allows it.
-_NEWCOMER_SCALE = 0.6
+_NEWCOMER_SCALE = 0.8  # The prior, for a gallery whose folds hold out one identity each.
 
 
 class HeldOut(NamedTuple):
@@ -67,7 +68,9 @@ class Calibration:
     """The same for the mean of several probes, which scores higher whoever it is."""
     population: Population | None = None
     handicaps: Floats = field(default_factory=lambda: np.zeros(0))
-    """What `population` takes off the scores against each label. Without it, there are none."""
+    """What `population` takes off the scores against each label. It may have no entries."""
+    pair_handicaps: Floats = field(default_factory=lambda: np.zeros(0))
+    """What a label in a close pair needs in addition, to be known."""
     atypical: Ints = field(default_factory=_no_labels)
     """The labels that have no others like them, so that the `tails` do not hold for them."""
     close_pairs: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
@@ -184,6 +187,14 @@ def _with_open_set_folds(
         pool_scales.append(min(pool_scales[-1], scale(pooled, pool_scales[-1] * 2**-0.25)))
     among = np.concatenate([_among_strangers(fold, close.set_aside, scoring) for fold in folds])
 
+    bins = population.bins(cohesions, calibration.counts, close.pairs, median)
+
+    # The tails do not cover a close pair, so each one's threshold rises to its partner's score.
+    paired = np.unique(close.pairs[~np.isin(close.pairs, bins).any(axis=1)])
+    closest = z[~np.isin(owners, bins)][:, paired].max(axis=0, initial=-np.inf)
+    raised = np.zeros(count, np.float32)
+    raised[paired] = np.maximum(closest - tails.among(count, _USUAL_RATE).threshold, 0)
+
     # Few identities, or few that could be tested, say little about how low a right match can score.
     trust = min(1, (count - 4) / 14) * (1 if calibration.is_representative else 0.6)
     return replace(
@@ -196,7 +207,8 @@ def _with_open_set_folds(
         pool_scales=np.array(pool_scales),
         atypical=np.flatnonzero(population.is_atypical(cohesions, remoteness)),
         close_pairs=close.pairs,
-        bins=population.bins(cohesions, calibration.counts, close.pairs, median),
+        bins=bins,
+        pair_handicaps=raised,
     )
 
 

@@ -21,7 +21,10 @@ _PARTNERS_OF_A_BIN = 3
 _ATYPICAL = 3.2  # Robust standard deviations.
 _HANDICAP = 0.6  # Per unit of cohesion above the median.
 _MOST_CREDIT = 0.7  # A loose identity is credited with at most this many deviations below it.
-_LEAST_DEVIATIONS = (0.12, 0.04)  # Of the two traits. A few identities may agree by chance.
+# The least deviations of the two traits, since a few identities may agree by chance: outright, and
+# as multiples of the median cohesion.
+_LEAST_DEVIATIONS = (0.12, 0.06)
+_LEAST_RELATIVE_DEVIATIONS = np.array([0.25, 0.07])
 
 
 class CloseIdentities(NamedTuple):
@@ -67,10 +70,10 @@ def find_close_identities(z: Floats, owners: Ints, genuine: Floats) -> CloseIden
 def cohesion(counts: Ints, lengths: Floats) -> Floats:
     """The z of the mean cosine among each identity's samples, from the length of their sum.
 
-    It is NaN for an identity with one sample, or with only copies of one.
+    It is NaN for an identity with one sample, or with only near copies of one.
     """
     mean = (np.square(lengths) - counts) / np.maximum(counts * (counts - 1), 1)
-    return np.where((counts > 1) & (mean < 0.9999), fisher(mean), np.nan)
+    return np.where((counts > 1) & (mean < 0.999), fisher(mean), np.nan)
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class Population:
                 centres[trait] = np.median(known)
                 spread = 1.48 * np.median(np.abs(known - centres[trait]))
                 deviations[trait] = max(deviations[trait], spread)
-        return cls(centres, deviations)
+        # Where every identity is tight, a source's offset must be larger to hide its differences.
+        return cls(centres, np.fmax(deviations, _LEAST_RELATIVE_DEVIATIONS * centres[0]))
 
     def handicaps(self, cohesions: Floats, counts: Ints, identities: int) -> Floats:
         """What is taken off the z against each identity: strangers too score high on a tight one.

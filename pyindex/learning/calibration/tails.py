@@ -16,7 +16,7 @@ GRID = np.linspace(-2, math.atanh(_HIGHEST) + 0.01, 2048)
 _TAIL_SHARE = 0.15  # The share of the strangers whose leads the tail is fitted to.
 _FREEDOM_PER_IDENTITY = 8  # Less makes the tail heavier where few identities are behind it.
 _RUNNER_UP_RANK = 1.5  # This many identities are expected above the usual runner-up's score.
-_MOST_RELIEF = 3  # By how much a clear lead can divide the risk that the score alone would have.
+_MOST_RELIEF = 2  # By how much a clear lead can divide the risk that the score alone would have.
 
 
 def fisher(scores: Floats) -> Floats:
