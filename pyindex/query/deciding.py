@@ -171,6 +171,9 @@ class Decider:
             reduced = self._reduced(id_, _NEWCOMER_SAMPLES)
             embedding = self.gallery.version.model.embedding
             remoteness = float(np.median(embedding.remoteness(reduced))) if reduced else np.nan
+            # The gallery's mean is nearer to the identities that went into it than to any other.
+            fitted = len(self._calibration.identities)
+            remoteness -= math.log((fitted + 1) / (fitted - 1)) / 2
             is_atypical = population.is_atypical(self._cohesions[id_], remoteness)
             self._evidence[id_] = _BY_OWN_SPREAD if is_atypical else _BY_STRANGERS
         return int(self._evidence[id_])

@@ -25,6 +25,8 @@ _USUAL_RATE = 0.01
 # These move the shares that are "unknown", and the growth studies, in benchmarks.decisions.
 _RIGHT_BUT_UNKNOWN = 0.045  # The share of right held-out matches that may fall below the floor.
 _STRANGERS_UNKNOWN = 0.7  # The share of strangers below the floor, if that allows it.
+_STRETCHES = (1.4, 1.25, 1.1)
+_EASY, _CHEAP = 0.75, 0.04  # The share named from which a gallery is easy, and what it may give up.
 _NEWCOMER_SCALE = 0.8  # The prior, for a gallery whose folds hold out one identity each.
 
 
@@ -172,6 +174,7 @@ def _with_open_set_folds(
     z, owners = z[~close.copies], owners[~close.copies]
     single = ordinary(z, owners)
     tails = StrangerTails.fit(single, owners[~np.isin(owners, close.set_aside)])
+    tails = _as_cautious_as_is_cheap(tails, held_out, count) if held_out else tails
     median = float(np.median(single[np.isfinite(single)]))
 
     def scale(other: Floats, prior: float) -> float:
@@ -210,6 +213,21 @@ def _with_open_set_folds(
         bins=bins,
         pair_handicaps=raised,
     )
+
+
+def _as_cautious_as_is_cheap(tails: StrangerTails, held_out: HeldOut, count: int) -> StrangerTails:
+    """Lengthen the tail as far as right matches hardly notice.
+
+    A gallery shows only some of the look-alikes that will come, and an easy one can afford a margin.
+    """
+
+    def share_named(tails: StrangerTails) -> float:
+        needed = tails.among(count, _USUAL_RATE).apply(held_out.best, held_out.runner_up)[0]
+        return float(np.mean(held_out.right & (held_out.best >= needed)))
+
+    named = share_named(tails)
+    longer = map(tails.stretched, _STRETCHES if named > _EASY else ())
+    return next((tails for tails in longer if share_named(tails) >= named - _CHEAP), tails)
 
 
 def _score_strangers(

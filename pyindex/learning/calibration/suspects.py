@@ -107,6 +107,7 @@ class Population:
         """
         above = np.maximum(cohesions - self.centres[0], -_MOST_CREDIT * self.deviations[0])
         trust = identities / (identities + 20) * (1 - 1 / np.maximum(counts - 1, 1))
+        trust /= np.fmax(1, self.centres[0]) ** 2  # Near a cosine of 1, z magnifies mere noise.
         handicaps: Floats = np.nan_to_num(_HANDICAP * trust * above)
         return handicaps
 

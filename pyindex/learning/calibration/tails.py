@@ -1,7 +1,7 @@
 """The distributions of strangers' scores, and the threshold and the risk that follow from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ GRID = np.linspace(-2, math.atanh(_HIGHEST) + 0.01, 2048)
 _TAIL_SHARE = 0.15  # The share of the strangers whose leads the tail is fitted to.
 _FREEDOM_PER_IDENTITY = 8  # Less makes the tail heavier where few identities are behind it.
 _RUNNER_UP_RANK = 1.5  # This many identities are expected above the usual runner-up's score.
-_MOST_RELIEF = 2  # By how much a clear lead can divide the risk that the score alone would have.
+_MOST_RELIEF = 3  # By how much a clear lead can divide the risk that the score alone would have.
 
 
 def fisher(scores: Floats) -> Floats:
@@ -87,6 +87,13 @@ class StrangerTails:
         lead, above_usual = best - np.maximum(second, usual), best - usual
         curves = (survival(values, tail_size, freedom(values)) for values in (lead, above_usual))
         return cls(pair, next(curves), next(curves), len(z))
+
+    def stretched(self, factor: float) -> Self:
+        """The same, with the tail of the leads made longer by this factor."""
+        start = quantile(self.lead, _TAIL_SHARE)
+        return replace(
+            self, lead=np.interp(np.minimum(GRID, start + (GRID - start) / factor), GRID, self.lead)
+        )
 
     def among(self, identities: float, rate: float) -> "DecisionRule":
         """The rule that accepts `rate` of the strangers who meet so many identities."""
