@@ -137,7 +137,7 @@ class Decider:
             needed = needed + extra
         known, above_floor = z >= needed, z >= floor
         if self._evidence[identities[:, 0]].any():
-            for id_ in np.unique(identities[known | above_floor, 0]).tolist():
+            for id_ in set(identities[known | above_floor, 0].tolist()):
                 if self._settled_evidence(id_) == _BY_OWN_SPREAD:
                     rows = identities[:, 0] == id_
                     risks[rows], rows = np.nan, np.flatnonzero(rows & known & (self.rate < 1))
@@ -154,16 +154,15 @@ class Decider:
             return np.zeros(len(rows), bool)
         if len(points) > len(identities):  # Most of the probes that are taken together must pass.
             return np.median(hull.distances(points), keepdims=True) < self._limit * hull.spread
-        distances, limits = hull.distances(points[rows]), np.full(len(rows), self._limit)
+        distances = hull.distances(points[rows])
+        excess = distances / hull.spread - self._limit
         # Only in a small gallery is the runner-up likely to be a subject from the same source.
         if self._rule is None and identities.shape[1] > 1:
-            for other in np.unique(identities[rows, 1]).tolist():
-                if theirs := self._hull(other):
-                    here = identities[rows, 1] == other
-                    to_other = theirs.distances(points[rows[here]])
-                    limits[here] += own_spread.lead_bonus(distances[here], to_other)
-        within: Bools = distances < limits * hull.spread
-        return within
+            for i in np.flatnonzero((excess >= 0) & (excess < own_spread.LEAD_BONUS)):
+                if theirs := self._hull(int(identities[rows[i], 1])):
+                    to_runner_up = theirs.distances(points[rows[[i]]])
+                    excess[i] -= own_spread.lead_bonus(distances[[i]], to_runner_up)[0]
+        return excess < 0
 
     def _settled_evidence(self, id_: int) -> int:
         population = self._calibration.population

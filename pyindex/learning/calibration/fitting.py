@@ -218,7 +218,7 @@ def _with_open_set_folds(
 def _as_cautious_as_is_cheap(tails: StrangerTails, held_out: HeldOut, count: int) -> StrangerTails:
     """Lengthen the tail as far as right matches hardly notice.
 
-    A gallery shows only some of the look-alikes that will come, and an easy one can afford a margin.
+    A gallery shows only some of the look-alikes to come, and an easy one can afford a margin.
     """
 
     def share_named(tails: StrangerTails) -> float:

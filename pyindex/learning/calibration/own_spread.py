@@ -6,6 +6,7 @@ no others like it, a subspace learns the camera or the species in place of the i
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ _RIDGE = 0.3  # In units of the samples' mean variance along their principal axe
 _LIMIT = 0.81  # The largest ratio that is accepted, at a rate of 1% among up to five identities.
 _LIMIT_PER_DECADE = 0.06  # It falls by this much for each tenth of the rate per identity.
 _CLEAR_LEAD = 0.6  # A probe this much nearer to one identity than to the next gets a bonus:
-_LEAD_BONUS = 0.08
+LEAD_BONUS = 0.08
 _TWO_SAMPLES = 0.9  # One distance is a poor measure of spread, so it counts for less.
 _COPY = 2e-3  # The least spread, within which a probe is a copy. Descriptors have length 1.
 
@@ -31,7 +32,7 @@ class Hull:
     centre: Floats
     offsets: Floats
     """The samples less their centre, a row each."""
-    gram: Floats
+    geometry: "_Geometry"
     held_out: Floats
     """Each sample's distance to the hull of the others."""
 
@@ -41,12 +42,14 @@ class Hull:
         offsets = samples - centre
         gram, rows = (offsets @ offsets.T).astype(np.float64), np.arange(len(samples))
         held_out = [
-            _distances(gram[np.ix_(rows != i, rows != i)], gram[[i]][:, rows != i], gram[i, [i]])[0]
+            _Geometry(gram[rows != i][:, rows != i]).distances(
+                gram[[i]][:, rows != i], gram[i, [i]]
+            )
             for i in (rows if len(rows) > 1 else ())
         ]
-        return cls(centre, offsets, gram, np.array(held_out))
+        return cls(centre, offsets, _Geometry(gram), np.ravel(held_out))
 
-    @property
+    @cached_property
     def spread(self) -> float:
         """How far a new sample of this identity is expected to lie from the hull."""
         count = len(self.offsets)
@@ -59,7 +62,7 @@ class Hull:
 
     def distances(self, probes: Floats) -> Floats:
         centred = probes - self.centre
-        return _distances(self.gram, centred @ self.offsets.T, np.vecdot(centred, centred))
+        return self.geometry.distances(centred @ self.offsets.T, np.vecdot(centred, centred))
 
     def share_accepted(self, limit: float) -> float:
         """The share of this identity's new samples that are expected to pass the limit."""
@@ -76,22 +79,30 @@ def limit(rate: float, identities: int) -> float:
 
 def lead_bonus(distances: Floats, to_runner_up: Floats) -> Floats:
     """What is added to the limit for probes far nearer to one identity than to the next."""
-    return np.where(distances < _CLEAR_LEAD * to_runner_up, _LEAD_BONUS, 0)
+    return np.where(distances < _CLEAR_LEAD * to_runner_up, LEAD_BONUS, 0)
 
 
-def _distances(gram: Floats, products: Floats, squares: Floats) -> Floats:
-    """The distance from each probe to the samples' hull, or to the nearest sample if that is less.
+class _Geometry:
+    """A hull as the dot products of its samples, which may be taken about any origin."""
 
-    `gram` has the samples' dot products, `products` those of probes with samples, and `squares`
-    those of each probe with itself. They may be taken about any origin.
-    """
-    count = len(gram)
-    centring = np.eye(count) - 1 / count
-    inner, cross = centring @ gram @ centring, (products - gram.mean(axis=0)) @ centring
-    ridge = _RIDGE * np.trace(inner) / max(1, count - 1) + 1e-12
-    weights = np.linalg.solve(inner + ridge * np.eye(count), cross.T).T
-    to_centre = squares - 2 * products.mean(axis=1) + gram.mean()
-    to_hull = to_centre - np.vecdot(weights, 2 * cross - weights @ inner)
-    to_sample = squares + (gram.diagonal() - 2 * products).min(axis=1)
-    distances: Floats = np.sqrt(np.maximum(np.minimum(to_hull, to_sample), 0))
-    return distances
+    def __init__(self, gram: Floats) -> None:
+        count = len(gram)
+        centring = np.eye(count) - 1 / count
+        inner = centring @ gram @ centring
+        ridge = _RIDGE * np.trace(inner) / max(1, count - 1) + 1e-12
+        solver = np.linalg.solve(inner + ridge * np.eye(count), centring)
+        # Ridge regression on the centred samples explains c' E c of a square, for dot products c.
+        self._explained = 2 * centring @ solver - solver.T @ inner @ solver
+        self._means, self._squares = gram.mean(axis=0), gram.diagonal()
+
+    def distances(self, products: Floats, squares: Floats) -> Floats:
+        """The distance from each probe to the hull, or to the nearest sample if that is less.
+
+        `products` has the probes' dot products with the samples, and `squares` with themselves.
+        """
+        cross = products - self._means
+        to_centre = (self._means - 2 * products).sum(axis=1) / len(self._means)
+        to_hull = to_centre - np.vecdot(cross @ self._explained, cross)
+        to_sample = (self._squares - 2 * products).min(axis=1)
+        distances: Floats = np.sqrt(np.maximum(squares + np.minimum(to_hull, to_sample), 0))
+        return distances
