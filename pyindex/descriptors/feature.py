@@ -119,12 +119,12 @@ class SearchSpace:
     """The choice when the gallery gives no evidence for another."""
     whole: bool = False
     """Whether the user listed these presets, so that all are used and only variants are chosen."""
-    shrinkage: float | None = None
-    """The prior shrinkage, where the default does not suit this kind of sample."""
+    shrinkages: tuple[float, ...] = (0.03, 0.003, 0.3, 3.0)
+    """The shrinkages to try, with the prior first."""
+    euclidean: bool = False
+    """Whether the distance from the gallery's mean says who it is, and not only the direction."""
     threshold: float | None = None
     """A known cosine threshold for the prior's vectors, for galleries too small to calibrate."""
-    last_resort: str | None = None
-    """A feature for plain nearest-neighbour search, taken only if that errs clearly less."""
 
 
 def search_space_for(

@@ -11,16 +11,51 @@ from pyindex import spd
 from pyindex.arrays import ArrayDict, Floats, stacked
 from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, search_space_for
 from pyindex.descriptors.vectors import Position
+from pyindex.errors import InputError
 from pyindex.kernels import native
 
-# This is above the default because recordings drift between sittings, which a gallery from one
-# sitting cannot show (the EEG protocols of benchmarks.accuracy).
-_SHRINKAGE = 0.3
+# Recordings drift between sittings. A gallery from one sitting cannot show that, and its folds
+# would choose far less shrinkage than later probes need (eeg-people in benchmarks.accuracy).
+_SHRINKAGES = (0.3, 3.0)
+# Both are relative to the channels' powers, and swamp the rounding in a singular matrix.
+_CENTRE_RIDGE = 1e-5
+_RIDGE = 1e-2
+
+
+@dataclass(frozen=True)
+class Tangent(Feature, stored_as="Tangent"):
+    """log(W S W' + ridge I), where W brings the gallery's mean to I: the tangent space there."""
+
+    whitener: Annotated[tuple[float, ...], StoredAs("whitener")]
+    ridge: Annotated[float, StoredAs("ridge")]
+
+    def describe(self, batch: Batch) -> Floats:
+        return native.pack(self.logs(stacked(batch.inputs, "matrix")))[:, None]
+
+    def logs(self, matrices: Floats) -> Floats:
+        whitened = self._matrix @ matrices @ self._matrix.T
+        ridge = self.ridge * np.eye(len(self._matrix))
+        whitened = (whitened + whitened.mT) / 2 + ridge
+        try:
+            return spd.raw_logm(whitened)
+        except InputError:  # Whitening has magnified the rounding in a singular matrix.
+            values, vectors = np.linalg.eigh(whitened)
+            logs: Floats = (
+                vectors * np.log(np.maximum(values, self.ridge / 2))[:, None] @ vectors.mT
+            )
+            return logs
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return _square(self.whitener)
 
 
 @dataclass(frozen=True)
 class Logarithm(Feature, stored_as="Logarithm"):
-    """log(W S W + ridge I), with a symmetric W that brings the gallery's matrices near I."""
+    """log(W S W + ridge I), with a symmetric W that brings the gallery's matrices near I.
+
+    It serves `features="plain"`, and models of format 0001.
+    """
 
     whitener: Annotated[tuple[float, ...], StoredAs("whitener")]
     ridge: Annotated[float, StoredAs("ridge")]
@@ -35,14 +70,14 @@ class Logarithm(Feature, stored_as="Logarithm"):
 
     @cached_property
     def _matrix(self) -> Floats:
-        return np.reshape(self.whitener, (round(len(self.whitener) ** 0.5), -1))
+        return _square(self.whitener)
 
 
 @dataclass(frozen=True)
 class LogPosition(Feature, stored_as="LogPosition"):
     """A log as a `Position`, so that matrices are compared by log-Euclidean distance.
 
-    This separates classes that lie on one line from the mean, which angles about the mean cannot.
+    Only models of format 0001 have it.
     """
 
     gives_logs = False
@@ -56,19 +91,24 @@ class LogPosition(Feature, stored_as="LogPosition"):
 def matrix_search_space(features: str, inputs: Sequence[ArrayDict]) -> SearchSpace:
     """Offer logs taken at the gallery's mean (`recentred`) or at the identity (`plain`)."""
     matrices = stacked(inputs, "matrix").astype(np.float64) if inputs else np.ones((1, 1, 1))
-    powers = np.median(np.diagonal(matrices, axis1=1, axis2=2), axis=0)
-    level = powers.mean() or matrices.max()
-    plain = Logarithm(_flat(np.eye(len(powers)) / np.sqrt(level)), 1e-7)
-    centre = spd.mean(spd.expm(replace(plain, ridge=1e-6).logs(matrices)))
-    recentred = Logarithm(_flat(spd.expm(-spd.raw_logm(centre) / 2) / np.sqrt(level)), 1e-3)
-    search_space = search_space_for(
-        features, {"matrix:recentred": recentred, "matrix:plain": plain}, ("matrix:recentred",)
+    variances = np.diagonal(matrices, axis1=1, axis2=2)
+    powers = np.median(variances, axis=0)
+    plain = Logarithm(_flat(np.eye(len(powers)) / np.sqrt(powers.mean() or matrices.max())), 1e-7)
+    # Each channel is first scaled by its own power, so that its unit does not matter.
+    powers = np.where(
+        powers > 0,
+        powers,
+        np.where(variances.any(axis=0), variances.max(axis=0), powers.max() or 1),
     )
-    if search_space.whole:
-        return replace(search_space, shrinkage=_SHRINKAGE)
-    position = Position.around(native.pack(recentred.logs(matrices)))
-    offered = search_space.features | {"distances": LogPosition(recentred, position)}
-    return SearchSpace(offered, search_space.prior, shrinkage=_SHRINKAGE, last_resort="distances")
+    standardise = np.diag(powers**-0.5)
+    mean_log = Tangent(_flat(standardise), _CENTRE_RIDGE).logs(matrices).mean(axis=0)
+    recentred = Tangent(_flat(spd.expm(-mean_log / 2) @ standardise), _RIDGE)
+    offered = search_space_for(features, {"recentred": recentred}, ("recentred",), {"plain": plain})
+    return replace(offered, shrinkages=_SHRINKAGES, euclidean=True)
+
+
+def _square(flat: tuple[float, ...]) -> Floats:
+    return np.reshape(flat, (round(len(flat) ** 0.5), -1))
 
 
 def _flat(matrix: Floats) -> tuple[float, ...]:

@@ -1,11 +1,11 @@
 """Descriptors of sequences of shape (frames, channels).
 
-Each feature first divides the frames by `scale`, the typical deviation in the gallery's sequences.
+Each feature first divides the frames by `scale`, which is one number or one for each channel.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,10 @@ from pyindex.descriptors.feature import (
     StoredAs,
     search_space_for,
 )
+from pyindex.descriptors.units import channel_scales
 from pyindex.kernels import native
+
+Scale: TypeAlias = float | tuple[float, ...]
 
 _MOST_WINDOWS = 200  # A long sequence takes wider steps, which bounds the cost of comparing it.
 
@@ -31,7 +34,7 @@ class Covariance(Feature, stored_as="Covariance"):
     `waves` cosines of time are added as channels, so that the order of the movements counts.
     """
 
-    scale: Annotated[float, StoredAs("scale")]
+    scale: Annotated[Scale, StoredAs("scale")]
     ridge: Annotated[float, StoredAs("ridge")]
     waves: Annotated[int, StoredAs("waves")] = 0
 
@@ -49,7 +52,7 @@ class Covariance(Feature, stored_as="Covariance"):
 class Onset(Feature, stored_as="Onset"):
     """The second moments about the first frame, which keep the direction of a movement."""
 
-    scale: Annotated[float, StoredAs("scale")]
+    scale: Annotated[Scale, StoredAs("scale")]
     ridge: Annotated[float, StoredAs("ridge")]
 
     def describe(self, batch: Batch) -> Floats:
@@ -61,7 +64,7 @@ class Onset(Feature, stored_as="Onset"):
 class Windows(InParts, stored_as="Windows"):
     """Li and Lu's descriptor: the covariances of windows that overlap by half."""
 
-    scale: Annotated[float, StoredAs("scale")]
+    scale: Annotated[Scale, StoredAs("scale")]
     ridge: Annotated[float, StoredAs("ridge")]
     length: Annotated[int, StoredAs("length")] = 20
 
@@ -74,9 +77,10 @@ class Windows(InParts, stored_as="Windows"):
 
 def sequence_search_space(features: str, sequences: Sequence[ArrayDict]) -> SearchSpace:
     """Offer the features of sequences, scaled to suit these examples."""
-    variances = [sequence["frames"].var(axis=0, dtype=np.float64).mean() for sequence in sequences]
-    sizes = [np.abs(sequence["frames"]).max() for sequence in sequences]
-    scale = float(np.sqrt(np.mean(variances or 1)) or max(sizes) or 1)
+    frames = [sequence["frames"] for sequence in sequences] or [np.ones((1, 1))]
+    deviations = np.sqrt(np.mean([f.var(axis=0, dtype=np.float64) for f in frames], axis=0))
+    sizes = np.max([np.abs(f).max(axis=0) for f in frames], axis=0).astype(np.float64)
+    scale = tuple(channel_scales(deviations, sizes).tolist())
     tried: dict[str, Feature] = {
         "timed": Covariance(scale, 3e-3, waves=3),
         "onset": Onset(scale, 1e-2),
@@ -87,7 +91,7 @@ def sequence_search_space(features: str, sequences: Sequence[ArrayDict]) -> Sear
     )
 
 
-def _scaled(sequence: ArrayDict, scale: float) -> Floats:
+def _scaled(sequence: ArrayDict, scale: Scale) -> Floats:
     scaled: Floats = np.divide(sequence["frames"], scale, dtype=np.float64)
     return scaled
 

@@ -84,8 +84,9 @@ def _model_info(state: State, decider: Decider) -> ModelInfo:
 
 def _settings(gallery: Gallery) -> dict[str, Any]:
     model, chosen = gallery.version.model, gallery.version.model.hyperparameters
-    return asdict(chosen) | {
+    return {
         "features": "+".join(chosen.features),
+        "keep": chosen.keep,
         "colour": any(feature.uses_colour for feature in gallery.version.features),
         "shrinkage": None if chosen.no_projection else chosen.shrinkage,
         "dimension": model.width,

@@ -60,6 +60,8 @@ class Hyperparameters:
     shrinkage: float = 0.03
     dimension: int = 256
     scoring: str = "mean"
+    euclidean: bool = False
+    """Whether points are lifted onto a plane, so that their cosines follow their distances."""
 
     @property
     def no_projection(self) -> bool:

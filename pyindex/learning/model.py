@@ -93,9 +93,9 @@ class FoldFitter:
         is_large = len(self.labels) >= max(_LARGE_GALLERY, 2 * chosen.dimension)
         if chosen.keep < 1 or not is_large or self.has_few_identities:
             return None
-        return Unreduced(dict(zip(chosen.features, self.described, strict=True))).points(
-            chosen.features
-        )
+        return Unreduced(
+            dict(zip(chosen.features, self.described, strict=True)), chosen.euclidean
+        ).points(chosen.features)
 
     def fit(self, rows: Ints) -> tuple[EmbeddingTransform, Floats]:
         """Fit an embedding transform to these rows, and return it with their vectors."""

@@ -42,6 +42,7 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
         "shrinkage": "shrinkage",
         "dimension": "dimension",
         "scoring": "scoring",
+        "euclidean": "euclidean",
     },
     TrainingCounts: {
         "samples": "samples",
@@ -71,7 +72,7 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
     Population: {"centres": "centres", "deviations": "deviations"},
     HeldOut: {"labels": "labels", "right": "right", "best": "best", "runner_up": "runner_up"},
     LieLppMap: {"mean": "mean", "maps": "maps"},
-    FeatureTransform: {"whitening": "whitening"},
+    FeatureTransform: {"whitening": "whitening", "radius": "radius"},
     LocalModel: {"basis": "basis", "centre": "centre", "metric": "metric"},
 }
 
@@ -105,9 +106,9 @@ def load(txn: Transaction, id_: int) -> ModelVersion:
     if len(rows.nodes) != recipe["nodes"] or not needed <= parts.keys():
         raise damaged(f"{txn.name}: the model")
     stages = tuple(
-        FeatureTransform(
-            _restored(LieLppMap, parts[f"lie-lpp {i}"]) if parts[f"lie-lpp {i}"] else None,
-            parts[f"whitening {i}"].get("whitening"),
+        replace(
+            _restored(FeatureTransform, parts[f"whitening {i}"]),
+            lie_lpp=_restored(LieLppMap, parts[f"lie-lpp {i}"]) if parts[f"lie-lpp {i}"] else None,
         )
         for i in range(len(features))
     )
@@ -175,11 +176,22 @@ def _subspace_blob(subspace: Subspace | None) -> bytes:
     if subspace is None:
         return encode({})
     step, steps = quantise(subspace.projection, np.int16, axis=0)
-    return encode({"centre": subspace.centre, "step": step, "steps": steps})
+    return encode(
+        {
+            "centre": subspace.centre,
+            "step": step,
+            "steps": steps,
+            "height": np.array(subspace.height),
+        }
+    )
 
 
 def _subspace(arrays: ArrayDict) -> Subspace | None:
-    return Subspace(arrays["centre"], arrays["steps"] * arrays["step"]) if arrays else None
+    if not arrays:
+        return None
+    return Subspace(
+        arrays["centre"], arrays["steps"] * arrays["step"], float(arrays.get("height", 0))
+    )
 
 
 def _calibration(parts: Mapping[str, ArrayDict]) -> Calibration:

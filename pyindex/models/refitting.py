@@ -10,10 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+import numpy as np
+
 from pyindex.arrays import Floats
 from pyindex.configuration import Configuration
 from pyindex.errors import BusyError
-from pyindex.jobs import Job, batched
+from pyindex.jobs import Job
 from pyindex.models import calibrating, persistence
 from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
 from pyindex.models.version import ModelVersion, describe_stored
@@ -150,11 +152,10 @@ class _Refit:
         version, ids, descriptors = trainer.train(self._model_id, everyone)
         with _leased(self._store, version.id) as txn:
             persistence.save(txn, version)
-        for rows in batched(range(len(ids)), self._config.kind_spec.batch):
-            part = slice(rows[0], rows[-1] + 1)
-            values = [whole[part] for whole in descriptors]
-            _write(self._store, version, ids[part].tolist(), values)
-            self._job.report("indexing", part.stop, len(everyone.ids))
+        done, size = 0, self._config.kind_spec.batch
+        for rows in np.split(np.argsort(ids), range(size, len(ids), size)):
+            _write(self._store, version, ids[rows].tolist(), [whole[rows] for whole in descriptors])
+            self._job.report("indexing", done := done + len(rows), len(everyone.ids))
         return version
 
 

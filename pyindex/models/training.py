@@ -33,15 +33,21 @@ _FITTING_NUMBERS = 4e7  # In all the descriptors; a fit holds several copies.
 
 @dataclass(frozen=True)
 class SampleLabels:
-    """Each sample's id, its identity's id, and a number that those held out together share."""
+    """What a fit knows of the samples, in an order that depends on their contents alone.
+
+    The folds follow that order, so the order of enrolment changes none of a build's choices.
+    """
 
     ids: Ints
+    identity_ids: Ints
     labels: Ints
+    """A number for each identity, ascending."""
     groups: Ints
+    """Samples that share one of these numbers are held out together."""
 
     @classmethod
     def of(cls, batches: Iterable[Iterable[tuple[int, int, int, str | None]]]) -> Self:
-        """From batches of (id, identity id, content hash, group), in the order of the ids.
+        """From batches of (id, identity id, content hash, group).
 
         A sample without a group is held out with its exact copies.
         """
@@ -49,15 +55,27 @@ class SampleLabels:
             np.array([(*row[:3], row_digest(row[3]) if row[3] else row[2]) for row in rows])
             for rows in batches
         ]
-        ids, labels, contents, groups = np.concatenate(blocks).T
-        return cls(ids, labels, holding_units(labels, groups, contents))
+        table = np.concatenate(blocks)
+        table = table[np.argsort(table[:, 2], kind="stable")]
+        _, first_rows, identities = np.unique(table[:, 1], return_index=True, return_inverse=True)
+        labels = dense_labels(first_rows)[identities]
+        order = np.argsort(labels, kind="stable")
+        (ids, identity_ids, contents, groups), labels = table[order].T, labels[order]
+        return cls(ids, identity_ids, labels, holding_units(labels, groups, contents))
 
     @classmethod
     def of_rows(cls, rows: Sequence[SampleRow]) -> Self:
         return cls.of([[(row.id, row.identity_id, row.content_hash, row.group) for row in rows]])
 
     def __getitem__(self, rows: Ints) -> "SampleLabels":
-        return SampleLabels(self.ids[rows], self.labels[rows], self.groups[rows])
+        return SampleLabels(
+            self.ids[rows], self.identity_ids[rows], self.labels[rows], self.groups[rows]
+        )
+
+    @property
+    def identities(self) -> Ints:
+        """The identities' ids, in the order of their labels."""
+        return self.identity_ids[np.unique(self.labels, return_index=True)[1]]
 
     @property
     def size(self) -> tuple[int, int]:
@@ -98,18 +116,17 @@ class Trainer:
         self.job.report("fitting the model")
         fitter = self._fitter(features, hyperparameters, some, described, examples)
         model, _, folds = Model.fit(fitter, given.height)
-        identities = np.unique(some.labels)
         calibration = fit_calibration(
-            identities, model.embedding, fitter, folds, search_space.threshold
+            some.identities, model.embedding, fitter, folds, search_space.threshold
         )
-        counts = TrainingCounts(*everyone.size, *some.size, int(everyone.labels.max()) + 1)
+        counts = TrainingCounts(*everyone.size, *some.size, int(everyone.identity_ids.max()) + 1)
         version = ModelVersion(model_id, features, model, counts, calibration)
         return version, some.ids, [d.values for d in described]
 
     def recalibrate(self, version: ModelVersion, everyone: SampleLabels) -> Calibration:
         """Calibrate a model on what is left of the identities that it was fitted to."""
         counts, model = version.training_counts, version.model
-        some = everyone[np.flatnonzero(everyone.labels < counts.next_identity_id)]
+        some = everyone[np.flatnonzero(everyone.identity_ids < counts.next_identity_id)]
         if not len(some.ids):
             return Calibration()
         limit = max(counts.fitted_samples, _FEWEST_FITTED)
@@ -121,9 +138,7 @@ class Trainer:
         some, described = self.describe(version.features, some)
         fitter = self._fitter(version.features, model.hyperparameters, some, described, examples)
         folds = fitter.closed_set_folds()
-        return fit_calibration(
-            np.unique(some.labels), model.embedding, fitter, folds, space.threshold
-        )
+        return fit_calibration(some.identities, model.embedding, fitter, folds, space.threshold)
 
     def _fitter(
         self,
@@ -159,7 +174,7 @@ class Trainer:
                 whole[done : done + len(part)] = part
             done += len(batch[0])
             self.job.report("describing", done, len(labels.ids))
-        return labels[np.searchsorted(labels.ids, found)], _tagged(
+        return labels[np.flatnonzero(np.isin(labels.ids, found))], _tagged(
             features, [v[:done] for v in values]
         )
 
@@ -173,7 +188,7 @@ class Trainer:
         for batch in batched(ids.tolist(), self.config.kind_spec.batch):
             if stored := self.inputs(batch):
                 any_left = True
-                yield dict(sorted(stored.items()))
+                yield {id_: stored[id_] for id_ in batch if id_ in stored}
         if not any_left:
             raise GalleryEmptiedError
 

@@ -45,5 +45,7 @@ def rename(txn: Transaction, id_: int, new: str) -> None:
 
 def drop_empty(txn: Transaction, ids: Collection[int]) -> int:
     """Delete those of the identities that have no samples, and return how many there were."""
+    if not ids:  # Most writes have none, and the statement is slow to make.
+        return 0
     has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
     return txn.delete_in(identities.c.id, ids, ~has_samples)

@@ -152,8 +152,10 @@ class Transaction:
 
     def delete_in(self, column: sa.Column[Any], values: Collection[Any], *conditions: Any) -> int:
         """Delete the rows whose `column` is among the values, and count them."""
+        if not values:
+            return 0
         deletion = column.table.delete().where(self._among(column, values), *conditions)
-        return int(self.execute(deletion).rowcount) if values else 0
+        return int(self.execute(deletion).rowcount)
 
     def _among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
         """Build an IN test. One array parameter is faster than many, and has no size limit."""

@@ -30,6 +30,7 @@ RELEASED = [
     {"type": "Spread", "of_frames": REGIONS},
     {"type": "FrameCovariance", "side": 20, "ridge": 0.001},
     {"type": "LogPosition", "logarithm": LOGARITHM, "position": POSITION},
+    {"type": "Tangent", "whitener": [2.0], "ridge": 0.01},
     {"type": "Tokens"},
     {"type": "Direction"},
     {"type": "Covariance", "scale": 2.0, "ridge": 0.01, "waves": 3},

@@ -51,7 +51,7 @@ class Calibration:
     """
 
     identities: Ints = field(default_factory=_no_labels)
-    """The ids of the identities that the model was fitted to, ascending."""
+    """The ids of the identities that the model was fitted to."""
     counts: Ints = field(default_factory=_no_labels)
     """How many samples of each it was fitted to."""
     floor: float = -np.inf

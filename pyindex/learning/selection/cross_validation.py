@@ -63,10 +63,11 @@ class CrossValidator:
         labels: Ints,
         folds: Sequence[Fold],
         scorings: Sequence[str],
+        euclidean: bool,
     ) -> None:
         self.described, self.labels = described, labels
         self._folds, self.scorings = folds, scorings
-        self._unreduced = Unreduced(described)
+        self._unreduced = Unreduced(described, euclidean)
 
     def without_lie_lpp(
         self, hyperparameters: Hyperparameters, dimensions: Sequence[int]

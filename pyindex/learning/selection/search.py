@@ -18,7 +18,6 @@ from pyindex.parallel import parallel_map
 # The grids that are searched. More values fit a gallery more closely (benchmarks.accuracy), and
 # make a build slower.
 _KEEPS = (0.6, 0.8)
-_SHRINKAGES = (0.003, 0.03, 0.3, 3.0)
 _DIMENSIONS = (256, 128, 64, 32, 16, 8)
 _MOST_FEATURES = 3  # Each further feature adds to the time that every query takes.
 _FEWEST_PROBES = 12  # With fewer held-out samples, the priors stand.
@@ -39,7 +38,7 @@ def choose(
     beats it by more than noise.
     """
     hyperparameters = Hyperparameters(
-        search_space.prior, shrinkage=search_space.shrinkage or Hyperparameters.shrinkage
+        search_space.prior, shrinkage=search_space.shrinkages[0], euclidean=search_space.euclidean
     )
     if not any(feature.are_logs for feature in described.values()):
         # Ready vectors were made to be compared as they are, so that is the method to beat.
@@ -55,14 +54,16 @@ def choose(
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
         return hyperparameters
     validator = CrossValidator(
-        described, labels, folds, [overrides.scoring] if overrides.scoring else SCORINGS
+        described,
+        labels,
+        folds,
+        [overrides.scoring] if overrides.scoring else SCORINGS,
+        search_space.euclidean,
     )
     hyperparameters = replace(
         hyperparameters, features=_choose_features(validator, hyperparameters, search_space)
     )
-    hyperparameters = _choose_subspace(validator, hyperparameters, overrides)
-    if search_space.last_resort and not overrides.shrinkage:
-        hyperparameters = _or_plain_search(validator, hyperparameters, search_space.last_resort)
+    hyperparameters = _choose_subspace(validator, hyperparameters, search_space, overrides)
     if overrides.keep is None and any(
         described[name].are_logs for name in hyperparameters.features
     ):
@@ -82,10 +83,7 @@ def _choose_features(
         return max(validator.without_lie_lpp(tried, [width]).values())
 
     presets: dict[str, list[tuple[str, ...]]] = {}
-    whole, names = (
-        search_space.whole,
-        [name for name in validator.described if name != search_space.last_resort],
-    )
+    whole, names = search_space.whole, list(validator.described)
     for name in names:
         presets.setdefault(name.partition(":")[0], []).append((name,))
     if len(names) == len(presets) and (whole or len(presets) == 1):
@@ -109,12 +107,17 @@ def _choose_features(
 
 
 def _choose_subspace(
-    validator: CrossValidator, hyperparameters: Hyperparameters, overrides: Overrides
+    validator: CrossValidator,
+    hyperparameters: Hyperparameters,
+    search_space: SearchSpace,
+    overrides: Overrides,
 ) -> Hyperparameters:
     """Choose the shrinkage and scoring at full dimension; go narrower only for a clear gain."""
     shrinkages = [hyperparameters.shrinkage]
     if not overrides.shrinkage:
-        shrinkages += [value for value in _SHRINKAGES if value != hyperparameters.shrinkage]
+        shrinkages += [
+            value for value in search_space.shrinkages if value != hyperparameters.shrinkage
+        ]
     if overrides.dimension and len(shrinkages) * len(validator.scorings) == 1:
         return hyperparameters
     dimensions = [overrides.dimension] if overrides.dimension else _DIMENSIONS
@@ -135,22 +138,6 @@ def _choose_subspace(
     # A wide space serves strangers and later identities better, which the folds cannot show.
     best = max(tried, key=tried.__getitem__)
     return best if tried[best].beats(tried[hyperparameters], 3, min_gain=0.005) else hyperparameters
-
-
-def _or_plain_search(
-    validator: CrossValidator, hyperparameters: Hyperparameters, feature: str
-) -> Hyperparameters:
-    """Switch to plain nearest-neighbour search on `feature` if that errs clearly less."""
-    current = validator.without_lie_lpp(hyperparameters, [hyperparameters.dimension])[
-        hyperparameters
-    ]
-    plain = replace(hyperparameters, features=(feature,), shrinkage=math.inf)
-    tried = validator.without_lie_lpp(plain, [plain.dimension])
-    best = max(tried, key=tried.__getitem__)
-    significant = tried[best].errs_less_than(current) and tried[best].beats(
-        current, 0, min_gain=0.02
-    )
-    return best if significant else hyperparameters
 
 
 def _choose_keep(validator: CrossValidator, hyperparameters: Hyperparameters) -> Hyperparameters:

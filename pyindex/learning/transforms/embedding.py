@@ -14,11 +14,13 @@ from pyindex.learning.transforms.linalg import coordinates
 from pyindex.learning.transforms.subspaces import (
     Subspace,
     lda,
+    lifted,
     to_unit_sphere,
     widened,
 )
 
 _LONGEST_WHITENED = 400  # Longer descriptors are not whitened: the cost grows with length squared.
+_HEIGHT = 2  # In radii of the data. Higher follows distances more closely, and crowds the scores.
 _WHITENING_ROWS = 8000  # More rows give a steadier estimate and a slower fit.
 # Lie-LPP is fitted on this many samples, or on enough to hold this many regions if that is more.
 _FEWEST_FOR_LIE_LPP = 300
@@ -42,9 +44,13 @@ class FeatureTransform:
 
     lie_lpp: LieLppMap | None = None
     whitening: Floats | None = None
+    radius: float = 0
+    """If it is not 0, descriptors are divided by it and lifted, and not scaled to length 1."""
 
     @classmethod
-    def fit(cls, described: Descriptors, labels: Ints, keep: float) -> tuple[Self, Floats]:
+    def fit(
+        cls, described: Descriptors, labels: Ints, keep: float, euclidean: bool = False
+    ) -> tuple[Self, Floats]:
         """Fit the transform, and return it with the samples' normalised descriptors."""
         logs = described.values
         if not described.are_logs:
@@ -60,7 +66,10 @@ class FeatureTransform:
         else:
             lie_lpp = LieLppMap(centre_of(logs))
         reduced = lie_lpp(logs)
-        stage = cls(lie_lpp, _whitening(reduced.reshape(-1, reduced.shape[-1])))
+        if euclidean:
+            stage = cls(lie_lpp, radius=_radius(reduced.reshape(len(reduced), -1)))
+        else:
+            stage = cls(lie_lpp, _whitening(reduced.reshape(-1, reduced.shape[-1])))
         return stage, stage.normalise(reduced)
 
     def reduce(self, descriptors: Floats) -> Floats:
@@ -79,7 +88,13 @@ class FeatureTransform:
     def normalise(self, reduced: Floats) -> Floats:
         """Whiten the regions, scale them to equal length, and join them into one unit row."""
         count, regions, length = reduced.shape
+        if self.radius:
+            return lifted(reduced.reshape(count, regions * length) / self.radius, _HEIGHT)
         return unit_rows(self.whiten(reduced), regions**-0.5).reshape(count, regions * length)
+
+
+def _radius(centred: Floats) -> float:
+    return float(np.sqrt(np.vecdot(centred, centred).mean())) or 1
 
 
 def _has_missing(logs: Floats) -> Bools:
@@ -118,7 +133,11 @@ class EmbeddingTransform:
     ) -> tuple[Self, Floats]:
         """Fit the transform, and return it with the samples' vectors."""
         stages, normalised = zip(
-            *(FeatureTransform.fit(d, labels, hyperparameters.keep) for d in described), strict=True
+            *(
+                FeatureTransform.fit(d, labels, hyperparameters.keep, hyperparameters.euclidean)
+                for d in described
+            ),
+            strict=True,
         )
         points = _concatenated(normalised)
         subspace = fit_subspace(points, labels, hyperparameters, fill=True)
@@ -129,7 +148,7 @@ class EmbeddingTransform:
         if self.subspace is None:
             return self
         step, steps = quantise(self.subspace.projection, np.int16, axis=0)
-        return replace(self, subspace=Subspace(self.subspace.centre, steps * step))
+        return replace(self, subspace=replace(self.subspace, projection=steps * step))
 
     def reduce(self, descriptors: Sequence[Floats]) -> list[Floats]:
         """Return each feature's reduced descriptors, which are what the index stores."""
@@ -168,12 +187,16 @@ def fit_subspace(
     """
     if hyperparameters.no_projection:
         return None
-    subspace = lda(points, labels, hyperparameters.dimension, hyperparameters.shrinkage)
-    return (
-        widened(subspace, points, hyperparameters.dimension, hyperparameters.shrinkage)
-        if fill
-        else subspace
+    dimension, shrinkage = (
+        hyperparameters.dimension - hyperparameters.euclidean,
+        hyperparameters.shrinkage,
     )
+    subspace = lda(points, labels, dimension, shrinkage)
+    if fill:
+        subspace = widened(subspace, points, dimension, shrinkage)
+    if hyperparameters.euclidean:
+        return replace(subspace, height=_HEIGHT * _radius(subspace.project(points)))
+    return subspace
 
 
 class Unreduced:
@@ -182,8 +205,8 @@ class Unreduced:
     The subspace is then the only stage that a fold must refit, and it needs only dot products.
     """
 
-    def __init__(self, described: Mapping[str, Descriptors]) -> None:
-        self._described, self._grams = described, dict[str, Floats]()
+    def __init__(self, described: Mapping[str, Descriptors], euclidean: bool) -> None:
+        self._described, self._euclidean, self._grams = described, euclidean, dict[str, Floats]()
 
     def points(self, features: Sequence[str]) -> Floats:
         """Return a row per sample, with the descriptors' dot products and no more columns than
@@ -196,7 +219,9 @@ class Unreduced:
 
     def _normalised(self, name: str) -> Floats:
         described = self._described[name]
-        return FeatureTransform.fit(described, np.zeros(len(described.values), np.int64), keep=1)[1]
+        return FeatureTransform.fit(
+            described, np.zeros(len(described.values), np.int64), 1, self._euclidean
+        )[1]
 
     def _gram(self, name: str) -> Floats:
         if name not in self._grams:

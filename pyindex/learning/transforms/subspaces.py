@@ -23,12 +23,20 @@ class Subspace:
 
     centre: Floats
     projection: Floats
+    height: float = 0
+    """If it is not 0, results are `lifted` by it."""
 
     def project(self, points: Floats) -> Floats:
-        return (points - self.centre) @ self.projection
+        projected = (points - self.centre) @ self.projection
+        return lifted(projected, self.height) if self.height else projected
 
     def __call__(self, points: Floats) -> Floats:
         return to_unit_sphere(self.project(points))
+
+
+def lifted(points: Floats, height: float) -> Floats:
+    """Put a constant column first. Seen from far below a plane, angles follow distances in it."""
+    return np.concatenate([np.full((len(points), 1), height, points.dtype), points], axis=1)
 
 
 def to_unit_sphere(points: Floats) -> Floats:
