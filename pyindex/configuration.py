@@ -1,17 +1,17 @@
 """The options that users give, and the configuration that an index keeps across refits."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
 
 from pyindex.errors import InputError
 from pyindex.kinds import KindSpec, kind_named, network_kind
 from pyindex.learning.hyperparameters import Overrides
 from pyindex.networks.network import Network
-from pyindex.readers.reader import Layout
+from pyindex.readers.reader import Columns, Layout
 
 _OPTIONS = {"kind", "features", "false_accept_rate", "auto_refit", "face"}
 _SETTINGS = {field.name for field in fields(Overrides)}
@@ -67,6 +67,9 @@ class BuildOptions(RefitOptions, total=False):
 
     kind: Literal["image", "image-set", "sequence", "spd", "vector"]
     """What one sample is. The default is "image"."""
+    columns: Sequence[str | int] | None
+    """The columns of a CSV sequence that are its channels, by name or by position from 1. By
+    default they are all but the clocks, counters and text."""
     weights: Any
     """With `features="face"`, the folder that holds dlib's weights."""
     face: Literal["largest"] | None
@@ -88,13 +91,15 @@ class Configuration:
     network: Network | None = None
     layout: Layout | None = None
     """The shape that all samples must have. The first sample sets it."""
+    columns: Columns | None = None
 
     @classmethod
     def new(cls, given: Mapping[str, Any]) -> "Configuration":
         given = dict(given)
         network = Network.named(given.get("features"), given.pop("weights", None))
+        columns = _checked_columns(given.pop("columns", None), given.get("kind", cls.kind))
         if network is None:
-            return cls().updated(given)
+            return cls(columns=columns).updated(given)
         if given.get("kind", "image") != "image":
             raise InputError(f"features {network.name!r}: a network reads the kind image alone.")
         given["features"] = network.name
@@ -153,6 +158,8 @@ class Configuration:
                 "fingerprint": network.fingerprint,
             },
             "layout": layout and [layout.size, layout.unit, layout.names],
+            "left_out": layout and layout.left_out,
+            "columns": self.columns,
         }
         return json.dumps(stored, default=lambda number: number.item())
 
@@ -161,6 +168,10 @@ class Configuration:
     def from_json(text: str) -> "Configuration":
         stored = json.loads(text)
         network, layout = stored["network"], stored["layout"]
+        left_out, columns = (
+            None if stored.get(key) is None else tuple(stored[key])
+            for key in ("left_out", "columns")
+        )
         return Configuration(
             kind=stored["kind"],
             features=stored["features"],
@@ -172,8 +183,22 @@ class Configuration:
             ),
             network=network
             and Network(network["name"], network["weights"], tuple(network["fingerprint"])),
-            layout=layout and Layout(layout[0], layout[1], tuple(layout[2])),
+            layout=layout and Layout(layout[0], layout[1], tuple(layout[2]), left_out),
+            columns=columns,
         )
+
+
+def _checked_columns(columns: Any, kind: str) -> Columns | None:
+    if columns is None:
+        return None
+    if kind_named(kind).reader.for_call is None:
+        raise InputError(f"columns: the kind {kind} has none. They are for sequences in CSV files.")
+    listed = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else []
+    if not listed or not all(
+        isinstance(c, str) or (isinstance(c, Integral) and int(c) > 0) for c in listed
+    ):
+        raise InputError(f"columns={columns!r}: expected a list of names, or of positions from 1.")
+    return tuple(str(c) if isinstance(c, str) else int(c) for c in listed)
 
 
 def check_rate(rate: float) -> float:

@@ -234,6 +234,10 @@ class Info:
     """What the user should know or try."""
     aliases: list[Alias] = field(default_factory=list)
     """The retired names that corpora still use."""
+    columns: list[str] = field(default_factory=list)
+    """The names of a sequence's channels, if its files name them."""
+    columns_left_out: list[str] = field(default_factory=list)
+    """The columns of its CSV files that are not channels, such as clocks and labels."""
 
 
 @dataclass(frozen=True)

@@ -48,21 +48,22 @@ def query(
     """Say who or what each item is. --json prints a line for each."""
     options = _nonempty(filters | {"false_accept_rate": 1 if closed_set else false_accept_rate})
     with pyindex.open(database) as index:
+        probes = common.unstacked(index, items)
         if together:
-            answers = [(items[0], index.identify_together(items, k, **options))]
+            answers = [(probes[0], index.identify_together(probes, k, **options))]
         elif index.finds_faces:
             nobody = [pyindex.Answer(None, [], None, None)]
             answers = [
                 (i, a) for i in items for a in index.identify_faces(i, k, **options) or nobody
             ]
         else:
-            answers = list(zip(items, index.identify_many(items, k, **options), strict=True))
+            answers = list(zip(probes, index.identify_many(probes, k, **options), strict=True))
         if html:
             from pyindex.reports import query_page
 
             common.write_private(html, query_page(index, answers).encode())
     for item, answer in answers:
-        item = " + ".join(items) if together else item
+        item = " + ".join(items) if together else str(item)
         verdict = _verdict(answer) + (f" at {answer.box}" if answer.box else "")
         if answer.matches and not closed_set:
             verdict += f"  ({_evidence(answer)})"

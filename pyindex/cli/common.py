@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from pyindex import Progress
+from pyindex import Index, Progress
+from pyindex.kinds import kind_named
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -95,6 +96,12 @@ reading = together(pattern, face, skip_bad)
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that the user set, which are those that are not None."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def unstacked(index: Index, paths: Sequence[str]) -> list[Any]:
+    """Return the items that some files hold. A stack of vectors or matrices gives one per row."""
+    unstack = kind_named(index.kind).reader.unstack
+    return [item for path in paths for item in (unstack and unstack(path)) or [path]]
 
 
 def confirm(question: str, agreed: bool) -> None:

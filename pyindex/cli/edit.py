@@ -7,6 +7,8 @@ import click
 import pyindex
 from pyindex.cli import common, show
 from pyindex.cli.common import command
+from pyindex.ingest.reading import unstacked
+from pyindex.kinds import kind_named
 
 
 @command("add faces.db new_faces/    # or: add faces.db 1.jpg 2.jpg --identity ada")
@@ -31,9 +33,11 @@ def add(
     if identity is None and common.given(labels):
         raise click.UsageError("--key, --group and --metadata go with --identity.")
     batches: list[Any] = list(sources)
-    if identity is not None:
-        batches = [[pyindex.Sample(source, identity, **labels) for source in sources]]
     with pyindex.open(database) as index, common.progress_bar() as progress:
+        if identity is not None:
+            files = [pyindex.Sample(source, identity, **labels) for source in sources]
+            reader = kind_named(index.kind).reader
+            batches = [[sample for file in files for sample in unstacked(file, reader)]]
         keys = [
             key
             for batch in batches

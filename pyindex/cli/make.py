@@ -29,6 +29,12 @@ _scheduler = click.option(
 )
 _new_index = common.together(
     click.option("--kind", help="image (the default), image-set, sequence, spd or vector."),
+    click.option(
+        "--columns",
+        metavar="A,B,...",
+        callback=lambda _context, _parameter, text: text and [c.strip() for c in text.split(",")],
+        help="The channels of a CSV sequence, by name or by position from 1.",
+    ),
     _settings,
     click.option("--weights", help="The folder of dlib's weights, for --features face."),
     common.rate,
@@ -103,7 +109,7 @@ def calibrate(database: str, strangers: tuple[str, ...], forget: bool, as_json: 
     if bool(strangers) == forget:
         raise click.UsageError("Give either the strangers' files or --forget.")
     with pyindex.open(database) as index:
-        index.calibrate(strangers)
+        index.calibrate(common.unstacked(index, strangers))
         _show_info(index, as_json)
 
 

@@ -12,6 +12,8 @@ import click
 from pyindex import Changes, Info, StoredSample
 from pyindex.terminal import printable
 
+_COLUMNS_SHOWN = 12
+
 
 def result(as_json: bool, value: Any, *lines: str) -> None:
     if as_json:
@@ -62,6 +64,13 @@ def changes(found: Changes, with_keys: bool) -> list[str]:
 def info(found: Info, with_settings: bool) -> list[str]:
     size = f"{counted(found.samples, 'sample')} of {counted(found.identities, 'identity')}"
     rows = [("database", found.database), ("holds", f"{size}, kind {found.kind}")]
+    for title, names in (("columns", found.columns), ("left out", found.columns_left_out)):
+        more = (
+            f", and {len(names) - _COLUMNS_SHOWN} more (see --json)"
+            if names[_COLUMNS_SHOWN:]
+            else ""
+        )
+        rows += [(title, ", ".join(names[:_COLUMNS_SHOWN]) + more)] if names else []
     if model := found.model:
         if model.accuracy is not None and model.named is not None:
             whose = counted(model.tested_identities, "identity")

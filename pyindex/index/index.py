@@ -81,6 +81,11 @@ class Index:
         return self._database.name
 
     @property
+    def kind(self) -> str:
+        """What one sample is, such as "image"."""
+        return self._config().kind
+
+    @property
     def features(self) -> str:
         """What the index was asked to describe samples by: "auto", presets, or a network."""
         return self._config().features
@@ -686,7 +691,9 @@ class Index:
         """
         config, items = self._config(), list(several(strangers, "strangers"))
         self._writer.calibrate(
-            config.kind_spec.reader.prepare_all(items, "stranger", 0, config.layout)
+            config.kind_spec.reader.following(config.layout, config.columns).prepare_all(
+                items, "stranger", 0, config.layout
+            )
         )
 
     def check(self, *, repair: bool = True) -> CheckReport:

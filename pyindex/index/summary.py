@@ -42,7 +42,17 @@ def summarise(txn: Transaction, gallery: Gallery | None, stored_inputs: InputSou
         model,
         notes,
         [Alias(*alias) for alias in corpora.all_aliases(txn)],
+        *_columns(config),
     )
+
+
+def _columns(config: Configuration) -> tuple[list[str], list[str]]:
+    """The columns that are used, and those that are left out."""
+    if (layout := config.layout) is None:
+        return list(map(str, config.columns or ())), []
+    left_out = list(layout.left_out or ())
+    numbered = [f"column {n + 1}" for n in range(layout.size + len(left_out))] if left_out else []
+    return list(layout.names) or [name for name in numbered if name not in left_out], left_out
 
 
 def _model_info(state: State, decider: Decider) -> ModelInfo:

@@ -6,9 +6,9 @@ Nothing here touches the database, so the batches can be read on any executor.
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -17,7 +17,8 @@ from pyindex.configuration import Configuration
 from pyindex.errors import InputError
 from pyindex.jobs import Job, numbered_batches
 from pyindex.kinds import KindSpec
-from pyindex.readers.reader import ErrorContext, Layout, Reader
+from pyindex.readers.memo import FileMemo
+from pyindex.readers.reader import Columns, ErrorContext, Layout, Reader
 from pyindex.readers.samples import Sample, Samples, clean_text, metadata_json, normalised, path_of
 from pyindex.results import Changes
 from pyindex.sources.contents import content_hash
@@ -28,6 +29,7 @@ from pyindex.store.samples import SampleRow
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Sample]
 
 _log = logging.getLogger("pyindex")
+_SURVEYED = 8  # How many of its first source's files settle an index's channels.
 
 
 class Labels(NamedTuple):
@@ -77,6 +79,7 @@ class SourceReader:
     changes: Changes = field(default_factory=Changes)
     unreadable: set[str] = field(default_factory=set)
     """The paths of the files and folders that were skipped."""
+    columns: Columns | None = None
 
     @classmethod
     def of(
@@ -90,10 +93,13 @@ class SourceReader:
         if not isinstance(source, str | os.PathLike):
             if not isinstance(source, Iterable):
                 raise InputError("source: expected a folder, a manifest or an iterable of Samples.")
-            return cls(kind, config.layout, source, skip_bad)
+            return cls(kind, config.layout, source, skip_bad, columns=config.columns)
         corpus = list_corpus(source, kind.reader, pattern)
+        corpus.samples[:] = [row for s in corpus.samples for row in unstacked(s, kind.reader)]
         changes = Changes(ignored=corpus.ignored)
-        reader = cls(kind, config.layout, corpus.samples, skip_bad, corpus, changes)
+        reader = cls(
+            kind, config.layout, corpus.samples, skip_bad, corpus, changes, columns=config.columns
+        )
         for key, problem in corpus.problems.items():
             reader._reject(key, problem)
         return reader
@@ -112,11 +118,23 @@ class SourceReader:
 
         done = 0
         batches = starmap(batch, numbered_batches(self.samples, self.kind.batch))
-        for outcomes in job.map_reading(partial(_read_batch, self.kind.reader), batches, is_heavy):
+        if (first := next(batches, None)) is None:
+            return
+        read_batch = partial(_read_batch, self._reader(first.samples), FileMemo())
+        for outcomes in job.map_reading(read_batch, chain([first], batches), is_heavy):
             admitted = [o for number, o in enumerate(outcomes, done) if self._admits(o, number)]
             done += len(outcomes)
             job.report("reading", done, total)
             yield [outcome for outcome in admitted if isinstance(outcome, PreparedSample)]
+
+    def _reader(self, first_batch: Sequence[Sample]) -> Reader:
+        """Return the reader for this call. An empty index gets its layout from a few samples."""
+        reader = self.kind.reader.following(self.layout, self.columns)
+        if reader.survey and self.layout is None:
+            samples = self.samples if isinstance(self.samples, Sequence) else first_batch
+            spread = samples[:: -(-len(samples) // _SURVEYED)]
+            self.layout = reader.survey(reader.convert, [getattr(s, "item", None) for s in spread])
+        return reader
 
     def _admits(self, outcome: PreparedSample | _Failure, number: int) -> bool:
         if isinstance(outcome, _Failure):
@@ -140,11 +158,26 @@ class SourceReader:
         self.unreadable.add(normalised(key))
 
 
-def _read_batch(reader: Reader, batch: _Batch) -> Sequence[PreparedSample | _Failure]:
+def unstacked(sample: Sample, reader: Reader) -> list[Sample]:
+    """Return a sample for each row of a file that is a stack, or else the sample itself."""
+    rows = reader.unstack(sample.item) if reader.unstack else ()
+    if not rows:
+        return [sample]
+    key = sample.key or _file_name(sample.item)
+    return [replace(sample, item=row, key=f"{key}#{n}") for n, row in enumerate(rows)]
+
+
+def _file_name(path: str) -> str:
+    return "/".join(Path(path).absolute().parts[-2:])
+
+
+def _read_batch(
+    reader: Reader, memo: FileMemo, batch: _Batch
+) -> Sequence[PreparedSample | _Failure]:
     if isinstance(batch.samples, Samples) and (prepared := _read_columns(reader, batch.samples)):
         return prepared
     pairs = enumerate(zip(batch.samples, batch.known_hashes, strict=True), batch.first)
-    return [_read_one(reader, number, sample, known) for number, (sample, known) in pairs]
+    return [_read_one(reader, memo, number, sample, known) for number, (sample, known) in pairs]
 
 
 def _read_columns(reader: Reader, table: Samples) -> list[PreparedSample] | None:
@@ -163,7 +196,7 @@ def _read_columns(reader: Reader, table: Samples) -> list[PreparedSample] | None
 
 
 def _read_one(
-    reader: Reader, number: int, sample: Any, known_hash: int | None
+    reader: Reader, memo: FileMemo, number: int, sample: Any, known_hash: int | None
 ) -> PreparedSample | _Failure:
     if not isinstance(sample, Sample):
         raise InputError(f"sample {number}: expected a Sample, not {type(sample).__name__}.")
@@ -173,10 +206,9 @@ def _read_one(
             labels = _labels(sample.identity, sample.group, sample.metadata)
             key, file_name, content = _key(sample.key), None, None
             if path is not None:
-                ending = "/".join(Path(path).absolute().parts[-2:])
-                file_name = key or clean_text(ending, "the name")
+                file_name = key or clean_text(_file_name(path), "the name")
                 # It is hashed first, so that if it changes meanwhile the next sync reads it again.
-                if (content := content_hash(sample.item)) == known_hash:
+                if (content := content_hash(sample.item, memo)) == known_hash:
                     return PreparedSample(key, file_name, labels, content, None)
         prepared = reader.prepare(sample.item, name, None)
     except InputError as error:

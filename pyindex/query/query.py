@@ -181,9 +181,10 @@ def _read(
 ) -> Iterator[R]:
     """Read the probes a batch at a time, and yield what `use` makes of each batch."""
     kind, job = config.kind_spec, Job()
+    reader = kind.reader.following(config.layout, config.columns)
 
     def prepare(batch: tuple[int, Sequence[Any]]) -> Sequence[ArrayDict]:
-        return kind.reader.prepare_all(batch[1], "probe", batch[0], config.layout)
+        return reader.prepare_all(batch[1], "probe", batch[0], config.layout)
 
     batches = numbered_batches(several(items, "items"), min(kind.batch, _PROBES_AT_ONCE))
     prepared = job.map_reading(prepare, batches, lambda b: kind.reader.gains_from_threads(b[1][0]))

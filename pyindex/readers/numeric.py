@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,22 @@ from pyindex import spd
 from pyindex.arrays import ArrayDict, ArrayRows, Bools, Floats, Random, real_array, stacked
 from pyindex.errors import InputError
 from pyindex.readers.reader import Layout, Reader, has_suffix
-from pyindex.readers.samples import Cropped
+from pyindex.readers.samples import Cropped, StackRow
 
 # These limits protect the memory and time of fitting, which grow with an item's size.
 MAX_VECTOR_LENGTH = 65_536
 MAX_MATRIX_SIZE = 512
+
+
+def unstack(dimensions: int, item: Any) -> list[StackRow]:
+    """Return the rows of a file that has one axis more than a sample, and otherwise none."""
+    if isinstance(item, str | Path):
+        with suppress(InputError, OSError):  # Reading it as one sample will report this.
+            shape = load_array(item).shape
+            # A single row or column of numbers is one vector.
+            if len(shape) == dimensions + 1 and (dimensions > 1 or 1 not in shape):
+                return [StackRow(str(item), row) for row in range(shape[0])]
+    return []
 
 
 def load_array(item: Any) -> NDArray[Any]:
@@ -26,9 +39,12 @@ def load_array(item: Any) -> NDArray[Any]:
         raise InputError("only images and sequences can be cropped.")
     if isinstance(item, str | os.PathLike):
         try:
-            item = np.lib.format.open_memmap(Path(item), mode="r")
+            mapped = np.lib.format.open_memmap(Path(item), mode="r")
+            item = mapped[item.row] if isinstance(item, StackRow) else mapped
         except ValueError as error:
             raise InputError(f"it is not a .npy file of numbers ({error}).") from None
+        except (TokenError, SyntaxError, TypeError, LookupError, OverflowError, RecursionError):
+            raise InputError("its .npy header is damaged. Save the array again.") from None
     return real_array(item, "the array")
 
 
@@ -101,6 +117,21 @@ def matrix_layout(prepared: ArrayDict) -> Layout:
 
 _is_npy = partial(has_suffix, [".npy"])
 VECTORS = Reader(
-    "vector", prepare_vector, _is_npy, noise_vector, vector_layout, prepare_vectors, zero_vectors
+    "vector",
+    prepare_vector,
+    _is_npy,
+    noise_vector,
+    vector_layout,
+    prepare_vectors,
+    zero_vectors,
+    unstack=partial(unstack, 1),
 )
-MATRICES = Reader("spd", prepare_matrix, _is_npy, noise_matrix, matrix_layout, prepare_matrices)
+MATRICES = Reader(
+    "spd",
+    prepare_matrix,
+    _is_npy,
+    noise_matrix,
+    matrix_layout,
+    prepare_matrices,
+    unstack=partial(unstack, 2),
+)

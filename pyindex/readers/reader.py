@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from pyindex.arrays import ArrayDict, Bools, Random
 from pyindex.errors import InputError
-from pyindex.readers.samples import Prepared, path_of, uncropped
+from pyindex.readers.samples import Prepared, StackRow, path_of, uncropped
 
 # Bytes. Smaller pictures are read no faster on two threads than on one, and the smallest slower.
 _LARGE_FILE = 50_000
 
 Box: TypeAlias = tuple[int, int, int, int]
 """Left, top, right and bottom, in the pixels of the upright picture."""
+
+Columns: TypeAlias = tuple[str | int, ...]
+"""The columns of a table that are its channels, by name or by position from 1."""
 
 
 class Layout(NamedTuple):
@@ -27,19 +30,25 @@ class Layout(NamedTuple):
     size: int
     unit: str
     names: tuple[str, ...] = ()
+    left_out: tuple[str, ...] | None = ()
+    """The columns of its tables that are not channels. It is None if that was not recorded."""
 
     def joined(self, other: "Layout") -> "Layout":
         """This layout, with the other's names if it has none. Raises if the two disagree."""
         if other.size != self.size:
+            odd = sorted(set(self.names) ^ set(other.names)) if self.names and other.names else []
             raise InputError(
                 f"it has {other.size} {self.unit}, and the index's samples have {self.size}."
+                + (f" Only one of them has {odd[0]!r}." if odd else "")
             )
         for position, (ours, theirs) in enumerate(zip(self.names, other.names, strict=False), 1):
             if ours.casefold() != theirs.casefold():
                 raise InputError(
                     f"its channel {position} is {theirs!r}, and the index's is {ours!r}."
                 )
-        return self if self.names else other
+        if self.names or (not other.names and self.left_out != ()):
+            return self
+        return other
 
 
 def same_network(stored: Sequence[float], found: Sequence[float]) -> bool:
@@ -78,6 +87,16 @@ class Reader:
     """That of the network which `convert` runs, if it runs one."""
     find_regions: Callable[[Any], Iterable[tuple[Box, ArrayDict]]] | None = None
     """Finds the parts of an item that are samples of their own, such as the faces in a photo."""
+    for_call: Callable[[Layout | None, Columns | None], Callable[[Any], ArrayDict]] | None = None
+    """Makes a `convert` for one call, which follows an index's layout and choice of columns."""
+    survey: Callable[[Any, Sequence[Any]], Layout | None] | None = None
+    """Finds an empty index's layout from some items, and adapts the call's `convert` to it."""
+    unstack: Callable[[Any], Sequence[Any]] | None = None
+    """Returns the items in a file that is a stack of them, and none for any other item."""
+
+    def following(self, layout: Layout | None, columns: Columns | None) -> "Reader":
+        """The reader to use for one call on an index."""
+        return replace(self, convert=self.for_call(layout, columns)) if self.for_call else self
 
     def regions(self, item: Any, name: str) -> list[tuple[Box | None, ArrayDict]]:
         """Each sample that an item holds, with its box. A whole item has no box."""
@@ -152,7 +171,8 @@ class ErrorContext:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, InputError):
-            raise InputError(f"{path_of(self._item) or self._name}: {error}") from None
+            row = f"#{self._item.row}" if isinstance(self._item, StackRow) else ""
+            raise InputError(f"{path_of(self._item) or self._name}{row}: {error}") from None
         if isinstance(error, OSError):
             culprit = error.filename or path_of(self._item) or self._name
             raise InputError(f"{culprit}: cannot be read ({error.strerror or error}).") from None

@@ -143,6 +143,20 @@ class Prepared:
     fingerprint: tuple[float, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class StackRow:
+    """One vector or matrix of a .npy file that holds a stack of them."""
+
+    path: str
+    row: int
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return f"{self.path}#{self.row}"
+
+
 def uncropped(item: Any) -> tuple[Any, Sequence[float] | None]:
     """Return the whole item and its crop box, which is None unless the item is `Cropped`."""
     return (item.item, item.box) if isinstance(item, Cropped) else (item, None)
