@@ -132,7 +132,7 @@ class SourceReader:
         reader = self.kind.reader.following(self.layout, self.columns)
         if reader.survey and self.layout is None:
             samples = self.samples if isinstance(self.samples, Sequence) else first_batch
-            spread = samples[:: -(-len(samples) // _SURVEYED)]
+            spread = [samples[i] for i in range(0, len(samples), -(-len(samples) // _SURVEYED))]
             self.layout = reader.survey(reader.convert, [getattr(s, "item", None) for s in spread])
         return reader
 

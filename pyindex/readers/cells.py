@@ -10,7 +10,8 @@ from pyindex.errors import InputError
 
 DELIMITERS = ",;\t"
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "--", "?", "."}
-_DIGITS = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,eE'\s]*")
+_DIGITS = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,eE' \N{NO-BREAK SPACE}]*")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_text(path: Path) -> str:
@@ -43,7 +44,7 @@ def delimiter_of(lines: list[str]) -> str:
 
     def numbers(mark: str) -> int:
         rows = csv.reader((line[:100_000] for line in lines), delimiter=mark, skipinitialspace=True)
-        return sum(bool(_DIGITS.fullmatch(cell)) for row in rows for cell in row)
+        return sum(bool(_DIGITS.fullmatch(cell.strip())) for row in rows for cell in row)
 
     marks = [mark for mark in ";\t," if any(mark in line for line in lines)]
     return max(marks, key=numbers, default=" " if " " in lines[-1].strip() else ";")
@@ -58,6 +59,11 @@ def number(cell: str) -> float | None:
         return None if "_" in cell else float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return math.nan if cell.lower() in _MISSING else None
+
+
+def may_be_thousands(cell: str, mark: str) -> bool:
+    """Return whether a cell is like 1,200 or 1.200, whose `mark` has two readings."""
+    return mark in cell and bool(_GROUPED.fullmatch(cell))
 
 
 def is_number(cell: str) -> bool:

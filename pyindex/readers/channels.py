@@ -36,7 +36,10 @@ class Recording:
                 continue
             # Vicon's "Sub Frame" follows "Frame", and is often 0 throughout.
             divides = i - 1 in clocks and self._keys[i - 1] in self._keys[i] and not values.any()
-            is_named = _CLOCK_NAME.fullmatch(self.labels[i]) and seldom_falls(values)
+            is_finger = self._keys[i] == "index" and (values % 1 > 0).any()
+            is_named = (
+                _CLOCK_NAME.fullmatch(self._keys[i]) and seldom_falls(values) and not is_finger
+            )
             (clocks if divides or is_named or is_clock(values, not signals) else signals).append(i)
         # If everything rises, the first column is the clock, and the others are ramps.
         return signals or clocks[1:] or clocks
@@ -125,7 +128,9 @@ class Recording:
             choices.insert(0, [i for i, label in enumerate(self.labels) if label not in left_out])
         elif not names and not left_out:
             choices.append(numeric)
-        elif left_out is None and not any(len(set(r)) == len(r) for r in self.table.header):
+        elif left_out is None and not any(
+            r[-1] and len(set(r)) == len(r) for r in self.table.header
+        ):
             choices.append(numeric)  # Such a layout took a header with repeats for a title.
         elif left_out is None:
             choices.append([i for i in numeric if names[i] and not _CLOCK_NAME.fullmatch(names[i])])

@@ -11,7 +11,7 @@ def header_rows(above: list[tuple[int, list[str]]], width: int) -> list[list[str
     """Return the last block of rows that span the table, each `width` long, without any titles."""
     rows, below = list[list[str]](), 0
     for line, cells in reversed(above):
-        spans = len(cells) >= width or not cells[0]
+        spans = not cells[0] or (len(cells) >= width and 2 * sum(map(bool, cells)) > width)
         if rows and (not spans or line < below - 1):
             break
         if spans:

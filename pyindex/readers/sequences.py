@@ -67,7 +67,7 @@ class SequenceConverter:
         found = []
         for path in dict.fromkeys(Path(path_of(item) or "") for item in items):
             if self.columns or not has_suffix(_TABLES, path):
-                break
+                continue
             with suppress(InputError, OSError, ValueError):  # Its own turn will report it.
                 parsed = self.memo.get(path, _parse, _size)
                 if isinstance(parsed, Recording) and parsed.signals:

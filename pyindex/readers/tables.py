@@ -14,6 +14,7 @@ from pyindex.readers.cells import (
     DELIMITERS,
     delimiter_of,
     is_number,
+    may_be_thousands,
     number,
     read_text,
     split_rows,
@@ -28,7 +29,6 @@ _SAMPLED = 20  # This many rows show the delimiter, and which columns hold numbe
 _TALLEST_HEADER = 8
 # A number with a unit or with grouped digits is not text, and must not be left out as if it were.
 _DRESSED_NUMBER = re.compile(r"(?!\d+\.\d+\.\d+$)[-+($€£]*\d[\d.,'\s]*[^\d:_]{0,5}")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def read_table(path: Path, check_size: Callable[[int, int], None]) -> Table:
     check_size(text.count("\n") or 1, min(tail[-1].count(delimiter) + 1, MAX_MATRIX_SIZE))
     rows = split_rows(text, delimiter)
     first = _first_data_row(rows)
-    above, rows = [(line, trimmed(cells)) for line, cells in rows[:first]], rows[first:]
+    above, rows = rows[:first], rows[first:]
     header = _header(above, rows, delimiter)
     width = len(header[0]) if header else _usual_width(rows)
     for line, cells in rows:
@@ -69,9 +69,11 @@ def read_table(path: Path, check_size: Callable[[int, int], None]) -> Table:
                 " Mend the line, or save one table to a file."
             )
     values, texts, faults = np.empty((len(rows), width), order="F"), set(), {}
+    has_commas = any("," in c and is_number(c) for _, cells in rows[:_SAMPLED] for c in cells)
+    grouping = "," if delimiter == "," else "." if has_commas else None
     columns = zip_longest(*(cells for _, cells in rows), [""] * width, fillvalue="")
     for column, (*cells, _) in zip(range(width), columns, strict=False):
-        values[:, column], is_text, fault = _read_column(cells, delimiter)
+        values[:, column], is_text, fault = _read_column(cells, grouping)
         texts |= {column} if is_text else set()
         if fault:
             faults[column] = rows[fault[0]][0], fault[1]
@@ -96,16 +98,18 @@ def _first_data_row(rows: _Rows) -> int:
 
     def is_data(row: int) -> bool:
         numbers = count(row)[0]
-        if numbers == len(numeric) > 1:
-            return not _numbers_columns(rows[row][1], rows[row + 1 : row + _SAMPLED])
+        if _numbers_columns(rows[row][1], rows[row + 1 : row + _SAMPLED]):
+            return False
         # A line such as "Rate,100" is known by the header that follows it.
         later = map(count, range(row + 1, min(row + _TALLEST_HEADER, len(rows) - 1)))
         is_title = any(texts > max(found, len(numeric) / 2) for found, texts in later)
-        return 2 * numbers >= len(numeric) > 0 and (numbers == len(numeric) or not is_title)
+        return numbers == len(numeric) > 1 or (2 * numbers >= len(numeric) > 0 and not is_title)
 
     if (first := next(filter(is_data, range(len(rows))), None)) is None:
         raise InputError("it has no row of numbers.")
     while first and not count(first - 1)[1] and 0 < count(first - 1)[0] < len(numeric):
+        if _numbers_columns(rows[first - 1][1], rows[first : first + _SAMPLED]):
+            break
         first -= 1
     return first
 
@@ -121,7 +125,8 @@ def _numbers_columns(cells: list[str], below: _Rows) -> bool:
     if named == counting[:-1] and len(trimmed(cells)) > 2:
         return bool(below)
     fractions = [not cell.lstrip("-").isdigit() for _, row in below for cell in row if cell]
-    return named in (counting[:-1], counting[1:]) and bool(fractions) and all(fractions)
+    is_counting = len(named) > 1 and named in (counting[:-1], counting[1:])
+    return is_counting and bool(fractions) and all(fractions)
 
 
 def _usual_width(rows: _Rows) -> int:
@@ -131,7 +136,7 @@ def _usual_width(rows: _Rows) -> int:
 
 
 def _header(above: _Rows, rows: _Rows, delimiter: str) -> list[list[str]]:
-    width, last = _usual_width(rows), above[-1][1] if above else []
+    width, last = _usual_width(rows), trimmed(above[-1][1]) if above else []
     if (len(last), width, delimiter) == (1, 2, ",") and all(
         re.fullmatch(r"-?\d+(,\d+)?", ",".join(cells)) for _, cells in rows
     ):
@@ -146,11 +151,16 @@ def _header(above: _Rows, rows: _Rows, delimiter: str) -> list[list[str]]:
     return [["", *last]] if is_numbered and len(last) == width - 1 > 1 else []
 
 
-def _read_column(cells: list[str], delimiter: str) -> tuple[Floats, bool, tuple[int, str] | None]:
-    """Return a column's numbers, whether it is text, and the row and cause of its first fault."""
+def _read_column(
+    cells: list[str], grouping: str | None
+) -> tuple[Floats, bool, tuple[int, str] | None]:
+    """Return a column's numbers, whether it is text, and the row and cause of its first fault.
+
+    `grouping` is the mark that would separate thousands in this file, if that is known.
+    """
     try:
         values = np.array(cells, float)
-        if not np.isinf(values).any() and "_" not in cells[0]:
+        if not np.isinf(values).any() and "_" not in cells[0] and grouping != ".":
             return values, False, None
     except ValueError:
         pass
@@ -162,9 +172,10 @@ def _read_column(cells: list[str], delimiter: str) -> tuple[Floats, bool, tuple[
         )
         is_text = 2 * words > len(bad) + np.isfinite(values).sum()
         return values, bool(is_text), (bad[0], f"{cells[bad[0]][:40]!r} is not a plain number")
-    commas = [row for row, cell in enumerate(cells) if "," in cell]
-    grouped = delimiter == "," and all(_THOUSANDS.fullmatch(cells[row]) for row in commas)
-    if commas and (grouped or any("." in cell.strip(".") for cell in cells)):
-        cause = f"the comma in {cells[commas[0]]!r} may mark decimals or thousands"
-        return values, False, (commas[0], cause)
+    commas, points = ([row for row, c in enumerate(cells) if mark in c[1:]] for mark in ",.")
+    marked = commas if grouping == "," else points
+    is_grouped = grouping and marked and all(may_be_thousands(cells[r], grouping) for r in marked)
+    if is_grouped or (commas and points):
+        row = (marked or commas)[0]
+        return values, False, (row, f"the mark in {cells[row]!r} may be for decimals or thousands")
     return values, False, None

@@ -8,7 +8,15 @@ from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 
 from pyindex.errors import InputError
-from pyindex.readers.cells import DELIMITERS, is_number, number, read_text, split_rows, trimmed
+from pyindex.readers.cells import (
+    DELIMITERS,
+    is_number,
+    may_be_thousands,
+    number,
+    read_text,
+    split_rows,
+    trimmed,
+)
 from pyindex.readers.samples import Cropped, Sample
 
 _BOXES = (("left", "top", "right", "bottom"), ("start", "stop"))
@@ -26,6 +34,8 @@ def read_manifest(manifest: Path) -> list[Sample]:
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"two columns are called {repeated[0]!r}.")
 
+    edges = (c for _, cells in rows for name, c in zip(header, cells, strict=False) if name in box)
+    has_commas = any("," in edge for edge in edges)
     samples, lines = list[Sample](), dict[str | None, int]()
     for line, cells in rows:
         if any(cells[len(header) :]):
@@ -33,7 +43,7 @@ def read_manifest(manifest: Path) -> list[Sample]:
                 f"line {line} has more cells than the header. Quote names with commas."
             )
         row = {name: cell for name, cell in zip_longest(header, cells) if name and cell}
-        sample = _sample(row, box, manifest.parent, line)
+        sample = _sample(row, box, manifest.parent, line, has_commas)
         if bbox and bbox in row and sample.item.suffix.lower() != ".npy":
             sample = _cropped(sample, _corners(row[bbox], line))
         if (first := lines.setdefault(sample.key, line)) != line:
@@ -61,7 +71,9 @@ def _find_table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
     raise problem
 
 
-def _sample(row: dict[str, str], box: tuple[str, ...], folder: Path, line: int) -> Sample:
+def _sample(
+    row: dict[str, str], box: tuple[str, ...], folder: Path, line: int, has_commas: bool
+) -> Sample:
     for required in ("path", "identity"):
         if required not in row:
             raise InputError(f"line {line} has no {required}.")
@@ -73,11 +85,12 @@ def _sample(row: dict[str, str], box: tuple[str, ...], folder: Path, line: int) 
         return sample
     if not all(map(is_number, corners)):
         raise InputError(f"line {line}: {', '.join(box)} are not all numbers.")
-    if grouped := [cell for cell in corners if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell)]:
-        raise InputError(
-            f"line {line}, column {box[corners.index(grouped[0])]}: the comma in {grouped[0]!r} may"
-            " mark decimals or thousands. Write it with a decimal point, or with no mark."
-        )
+    for name, cell in zip(box, corners, strict=True):
+        if may_be_thousands(cell, ",") or (has_commas and may_be_thousands(cell, ".")):
+            raise InputError(
+                f"line {line}, column {name}: the mark in {cell!r} may be for decimals or"
+                " thousands. Write the crops with decimal points, and no other marks."
+            )
     return _cropped(sample, [number(corner) or 0.0 for corner in corners])
 
 

@@ -82,6 +82,12 @@ def test_damage_to_a_file_raises_only_our_error(tmp_path):
             "Heel X,Heel Y,Toe X,Toe Y",
         ),
         ("Devices,,,,,\n100,,,,,\nFrame,Sub Frame,a,b,c,d\n,,N,N,N,N", 2, "a,b,c,d"),
+        (
+            "Version,1.2,Take,7,Rate,120\n\n,A:Hip,A:Hip,A:Toe,A:Toe\n,1,1,2,2\nFrame,X,Y,X,Y",
+            1,
+            "Hip X,Hip Y,Toe X,Toe Y",
+        ),
+        (",0,1,2,3", 1, "0,1,2,3"),
         ("Frame,X,Y,X,Y", 1, "X,Y,X (2),Y (2)"),
         ("t,a,b,c,d\ns,m,deg,N,m/s", 1, "a,b,c,d"),
         ("thumb,index,middle,ring", 0, "thumb,index,middle,ring"),
@@ -111,7 +117,13 @@ def test_short_gaps_are_filled_and_long_ones_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["p\n1,5\n2,25\n", "a,b\n1,2 mm\n3,4 mm\n", 'a,b\n1,"1,234"\n3,999\n']
+    "text",
+    [
+        "p\n1,5\n2,25\n",
+        "a,b\n1,2 mm\n3,4 mm\n",
+        'a,b\n1,"1,234"\n3,999\n',
+        "a;b\n1,5;1.200\n3;950\n",
+    ],
 )
 def test_an_ambiguous_number_is_refused_by_line_and_column(text, tmp_path):
     (tmp_path / "a.csv").write_text(text)

@@ -87,6 +87,8 @@ def test_a_manifest_can_cut_several_samples_from_one_file(corpus, path):
         (b"path,identity\na,Tr\xf8nd", "not UTF-8"),
         (b'path,identity\na,"b\nc,d\n', "not CSV"),
         (b"path,identity,left,top,right,bottom\na,b,1,2,,", "line 2: left"),
+        (b"path;identity;start;stop\na;b;1,5;1.200", "line 2, column stop"),
+        (b"path,identity,bbox\na,b,0.1 0.1 0.5 0.5", "line 2, column bbox"),
         (b"path,identity\nmissing.png,b", r"missing\.png: cannot be read"),
     ],
 )
