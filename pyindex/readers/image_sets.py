@@ -1,9 +1,9 @@
-"""The image-set reader takes a folder, a list of images or a video as one sample."""
+"""The image-set reader takes a folder, a list of images, an animation or a video as one sample."""
 
 import os
 import re
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,16 @@ from PIL import Image
 
 from pyindex.arrays import ArrayDict, Bytes, Random
 from pyindex.errors import InputError
-from pyindex.readers import videos
-from pyindex.readers.decoding import is_image
+from pyindex.readers import animations, tiff, videos
+from pyindex.readers.decoding import is_image, is_text
 from pyindex.readers.images import blank_pictures, noise_picture, prepare_image
 from pyindex.readers.reader import ErrorContext, Reader
-from pyindex.readers.samples import Cropped, uncropped
+from pyindex.readers.samples import Cropped, path_of, uncropped
 
 # More frames cover more views of the subject, but take more space and time per sample.
 FRAMES_KEPT = 48
+# In a folder or a list, only these files are opened to count their frames.
+_PAGED_SUFFIXES = (".tif", ".tiff", ".gif", ".webp", ".avif", ".apng")
 
 
 def prepare_set(item: Any) -> ArrayDict:
@@ -51,7 +53,9 @@ def pictures_of(frames: ArrayDict) -> list[ArrayDict]:
 def is_set(path: Path) -> bool:
     if path.is_dir():
         return any(file.is_file() and is_image(file) for file in path.glob("[!.]*"))
-    return path.suffix.lower() in videos.SUFFIXES or is_image(path)
+    if (suffix := path.suffix.lower()) in (".ts", ".mod"):  # Source code has these suffixes too.
+        return not is_text(path)
+    return suffix in videos.SUFFIXES or is_image(path)
 
 
 def noise_set(like: ArrayDict, random: Random) -> ArrayDict:
@@ -72,25 +76,42 @@ IMAGE_SETS = Reader(
 def _is_video(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike) or (path := Path(source)).is_dir():
         return False
-    return path.suffix.lower() == ".gif" or not is_image(path)
+    return not is_image(path) and not tiff.may_be_raw(path)
 
 
-def _frames(source: Any) -> Sequence[Any]:
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        if path.is_dir():
-            files = [file for file in path.iterdir() if file.name[0] != "." and file.is_file()]
-            return videos.spread(sorted(filter(is_image, files), key=_natural_order), FRAMES_KEPT)
-        return [path]
-    if isinstance(source, bytes | Image.Image):
-        return [source]
+def _frames(source: Any) -> Iterator[Any]:
+    """Yield evenly spaced frames from all the pictures of a file, a folder or a list."""
+    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        files = [file for file in Path(source).iterdir() if file.name[0] != "." and file.is_file()]
+        source = sorted(filter(is_image, files), key=_natural_order)
+    if isinstance(source, str | os.PathLike | bytes | Image.Image):
+        items, pages = [source], [animations.page_numbers(source, FRAMES_KEPT)]
+    else:
+        items = _listed(source)
+        pages = [_pages_of_member(item) for item in items]
+    frames = [(position, page) for position, numbers in enumerate(pages) for page in numbers]
+    for position, kept in groupby(videos.spread(frames, FRAMES_KEPT), lambda frame: frame[0]):
+        if len(pages[position]) == 1:
+            yield items[position]
+        else:
+            yield from animations.read_pages(items[position], [page for _, page in kept])
+
+
+def _listed(source: Any) -> list[Any]:
     if isinstance(source, np.ndarray) and (source.ndim < 3 or source.shape[2:] in ((3,), (4,))):
         return [source]
     if not hasattr(source, "__iter__"):
         raise InputError(
             f"expected a folder, a video or a list of images, not {type(source).__name__}."
         )
-    return videos.spread(list(source), FRAMES_KEPT)
+    return list(source)
+
+
+def _pages_of_member(item: Any) -> Sequence[int]:
+    if isinstance(item, Cropped) or not (path_of(item) or "").lower().endswith(_PAGED_SUFFIXES):
+        return [0]
+    with ErrorContext(item, "file"):
+        return animations.page_numbers(item, FRAMES_KEPT)
 
 
 def _natural_order(path: Path) -> list[Any]:

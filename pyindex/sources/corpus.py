@@ -11,7 +11,21 @@ from pyindex.readers.reader import ErrorContext, Reader
 from pyindex.readers.samples import Sample
 from pyindex.sources.manifest import read_manifest
 
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # They hold resource forks and thumbnails.
+# A sign alone does not mark a system's folder, since `#7` and `@ada` are identities. Nor does a
+# word alone, since `trash` may be a class.
+_SYSTEM_NAME = re.compile(
+    r"""
+    [#@$~_]+ (recently.)? (recycle[dr]? | trash(es|can|box)? | snapshots?) (.?bin)? ([-_.]\d+)* _*
+    | @ (eaDir | tmp | sharebin | sharesnap | Transcode | __\w+ | GMT-[-.\d]+)  # File servers.
+    | @Syno (Resource | EAStream | Drive | logyDrive\w* | Finder-.+)
+    | \$ (Extend | RmMetadata | SysReset | WinREAgent | Windows\.~\w+)  # Windows.
+    | System\ Volume\ Information | (?-i: RECYCLE[DR]) | FOUND\.\d{3}
+    | __MACOSX | Network\ Trash\ Folder | Temporary\ Items | Backups\.backupdb  # macOS.
+    | TheVolumeSettingsFolder | .+\.lrdata  # The last holds Lightroom's previews.
+    | lost\+found | LOST\.DIR | __pycache__
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +104,7 @@ def _walk(
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         path, entry_parts = folder / entry.name, (*parts, entry.name)
-        if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+        if entry.name.startswith(".") or _SYSTEM_NAME.fullmatch(entry.name):
             corpus.ignored.append(str(path))
         elif entry.is_symlink() and not path.exists():
             corpus.problems["/".join(entry_parts)] = f"{path}: the link leads nowhere."
