@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 _SEGMENT = b"\x18\x53\x80\x67"
 _ASF_HEADER, _ASF_DATA = b"\x30\x26\xb2\x75", b"\x36\x26\xb2\x75"
+_MXF_HEADER = bytes.fromhex("020501010d0102010102")
 _LONGEST_HEADER = 27 + 255  # This is an Ogg page's.
 
 
@@ -74,8 +75,11 @@ def _mpeg_packet(head: bytes) -> int:
 def _mxf_packet(head: bytes) -> int:
     if len(head) < 17 or head[:4] != b"\x06\x0e\x2b\x34":
         return 0
-    width = head[16] - 128
-    return 17 + (head[16] if width < 0 else width + int.from_bytes(head[17 : 17 + width]))
+    start = 17 + max(0, head[16] - 128)
+    length = start + (int.from_bytes(head[17:start]) if head[16] >= 128 else head[16])
+    if head[4:14] == _MXF_HEADER:  # A finished file's first packet says where its footer is.
+        return max(length, int.from_bytes(head[start + 24 : start + 32]))
+    return length
 
 
 _PART_LENGTHS = {

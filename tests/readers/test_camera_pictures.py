@@ -191,6 +191,14 @@ def test_every_page_or_frame_of_a_file_is_in_its_set(suffix, tmp_path):
         prepare_set(file.read_bytes()[: file.stat().st_size * 61 // 100])
 
 
+@pytest.mark.parametrize("picture", [GREY, COLOUR])
+def test_a_stack_of_twelve_bit_pages_is_a_set(picture, tmp_path):
+    frames = [np.roll(picture, 9 * n, 1) for n in range(3)]
+    pages = [np.atleast_3d(twelve_bits(frame))[..., ::-1] for frame in frames]
+    cv2.imwritemulti(str(tmp_path / "a.tif"), pages)
+    np.testing.assert_equal(prepare_set(tmp_path / "a.tif"), prepare_set(frames))
+
+
 def test_a_tiffs_previews_are_not_pictures():
     preview, full = Image.fromarray(GREY[::4, ::4]), Image.fromarray(GREY)
     full.encoderinfo = {"tiffinfo": {254: 0}}
