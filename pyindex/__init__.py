@@ -2,7 +2,7 @@
 
 import logging
 
-from pyindex import grassmann, spd
+from pyindex import grassmann, motion, spd
 from pyindex.configuration import BuildOptions, QueryOptions, RefitOptions
 from pyindex.errors import (
     BusyError,
@@ -67,6 +67,7 @@ __all__ = [
     "create",
     "evaluate",
     "grassmann",
+    "motion",
     "open",
     "spd",
 ]

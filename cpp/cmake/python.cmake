@@ -12,7 +12,7 @@ execute_process(
 find_package(Eigen3 REQUIRED NO_MODULE HINTS "${eigen_prefix}")
 
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-list(FILTER binding_sources EXCLUDE REGEX "cpu.cpp$")
+list(FILTER binding_sources EXCLUDE REGEX "/(cpu|motion).cpp$")
 
 # One library and module per instruction set: in a shared one, Eigen's weak symbols would let
 # vector code into the baseline path.
@@ -33,6 +33,10 @@ endfunction()
 
 pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
 install(TARGETS _cpu DESTINATION pyindex/kernels)
+
+pybind11_add_module(_motion NO_EXTRAS cpp/bindings/motion.cpp cpp/src/motion.cpp)
+target_include_directories(_motion PRIVATE cpp/include)
+install(TARGETS _motion DESTINATION pyindex/kernels)
 
 set(levels baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,82 +1,82 @@
 """This module reads BVH files: a hierarchy of joints, then a row of channel values per frame."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from pyindex.arrays import Floats
 from pyindex.errors import InputError
-from pyindex.readers.motion.skeleton import facing_forward, rotations
+from pyindex.kernels import _motion
+from pyindex.readers.motion.skeleton import MAX_POINTS, Joint, Skeleton
+
+_MOTION = re.compile(rb"[\r\n}][ \t]*+MOTION\s+Frames\s*:?\s*(\d+)\s+Frame[^\r\n]*", re.IGNORECASE)
+_AXES = {"x": 0, "y": 1, "z": 2}
 
 
-@dataclass
-class _Joint:
-    name: str
-    parent: str | None
-    offset: list[float] = field(default_factory=list)
-    channels: list[str] = field(default_factory=list)
-
-
-def read_bvh(path: Path, check_size: Callable[[int, int], None]) -> tuple[Floats, list[str]]:
+def read_bvh(
+    path: Path, check_size: Callable[[int, int], None], *, up: int | None = None
+) -> tuple[Floats, list[str]]:
     """Return joint positions, shaped (frames, 3 * joints), and the channels' names."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = filter(None, (line.replace("Frames:", "Frames: ").split() for line in file))
-        try:
-            joints = _hierarchy(lines)
-            count, _frame_time = int(next(lines)[-1]), next(lines)
-            check_size(count, 3 * len(joints))
-            values = np.loadtxt(file, ndmin=2, max_rows=count)
-            expected = count, sum(len(joint.channels) for joint in joints)
-            if values.shape != expected:
-                raise ValueError(f"{values.shape} values where {expected} are announced")
-            return _positions(joints, values)
-        except InputError:
-            raise
-        except (ValueError, LookupError, StopIteration) as error:
-            raise InputError(
-                f"it is cut short, or is not BVH ({str(error) or 'no MOTION'})."
-            ) from None
+    text = path.read_bytes()
+    try:
+        if not (motion := _MOTION.search(text)):
+            raise ValueError("no MOTION section with Frames and Frame Time")
+        skeleton, width = _hierarchy(text[: motion.start() + 1])
+        values = _rows(text[motion.end() :], width)
+        if len(values) < (announced := int(motion[1])):
+            raise ValueError(f"{len(values)} frames where {announced} are announced")
+        # One spare row is left out, as it is in stored inputs. More mean that the count is wrong.
+        if len(values) == announced + 1 > 1:
+            values = values[:-1]
+    except (ValueError, LookupError) as error:
+        raise InputError(f"it is cut short, or is not BVH ({error}).") from None
+    # Joints that will be left out take memory too.
+    check_size(
+        len(values) * max(1, len(skeleton) // MAX_POINTS), 3 * min(len(skeleton), MAX_POINTS)
+    )
+    return skeleton.frames(values, np.pi / 180, up)
 
 
-def _hierarchy(lines: Iterator[list[str]]) -> list[_Joint]:
-    joints, nesting = list[_Joint](), list[_Joint]()
-    for keyword, *rest in lines:
-        parent = nesting[-1].name if nesting else None
+def _rows(text: bytes, width: int) -> Floats:
+    numbers, outline = _motion.scan(text, False)
+    count, row = len(numbers) // width, b"#" * width
+    if len(numbers) % width or not outline.startswith((row + b"\n") * count):
+        frame = next(n for n, line in enumerate(outline.split(b"\n"), 1) if line != row)
+        raise ValueError(f"frame {frame} is not a row of {width} numbers")
+    return numbers.reshape(count, width)
+
+
+@lru_cache(maxsize=32)
+def _hierarchy(header: bytes) -> tuple[Skeleton, int]:
+    """Return the skeleton and its number of channels."""
+    text = re.sub("[{}]", r"\n\g<0>\n", header.decode("utf-8-sig", errors="replace"))
+    joints, nesting, width = list[Joint](), list[int](), 0
+    for keyword, *rest in filter(None, map(str.split, text.splitlines())):
         match keyword.upper():
             case "ROOT" | "JOINT" | "END":
-                name = f"{parent} end" if keyword.upper() == "END" else " ".join(rest).strip(" {")
-                joints.append(_Joint(name, parent))
-                nesting.append(joints[-1])
+                parent = nesting[-1] if nesting else -1
+                name = f"{joints[parent].name} end" if keyword.upper() == "END" else " ".join(rest)
+                nesting.append(len(joints))
+                joints.append(Joint(name, parent, offset=np.full(3, np.nan)))
             case "OFFSET":
-                nesting[-1].offset = [float(value) for value in rest]
+                joints[nesting[-1]].offset = np.array(rest, float).reshape(3)
             case "CHANNELS":
-                nesting[-1].channels = [channel.lower() for channel in rest[1:]]
+                for column, channel in enumerate(map(str.lower, rest[1:]), width):
+                    if channel[1:] == "position":
+                        joints[nesting[-1]].shifts[_AXES[channel[0]]] = column
+                    elif channel[1:] == "rotation":
+                        joints[nesting[-1]].turns.append((_AXES[channel[0]], column))
+                    elif channel[1:] != "scale":
+                        raise ValueError(f"{channel} is no known channel")
+                    width += 1
             case "}":
                 nesting.pop()
-            case "MOTION":
-                break
-    return joints
-
-
-def _positions(joints: list[_Joint], values: Floats) -> tuple[Floats, list[str]]:
-    positions, orientations, columns = dict[str, Floats](), dict[str, Floats](), iter(values.T)
     for joint in joints:
-        own = dict(zip(joint.channels, columns, strict=False))
-        offset = np.tile(np.reshape(joint.offset, 3), (len(values), 1))
-        for axis, letter in enumerate("xyz"):
-            offset[:, axis] = own.get(f"{letter}position", offset[:, axis])
-        rotation_channels = [channel for channel in own if channel.endswith("rotation")]
-        angles = (
-            np.radians([own[channel] for channel in rotation_channels]).reshape(-1, len(values)).T
-        )
-        rotation = rotations("".join(channel[0] for channel in rotation_channels), angles)
-        if joint.parent is not None:
-            parent_rotation = orientations[joint.parent]
-            offset, rotation = (
-                positions[joint.parent] + (parent_rotation @ offset[..., None])[..., 0],
-                parent_rotation @ rotation,
-            )
-        positions[joint.name], orientations[joint.name] = offset, rotation
-    return facing_forward(positions, orientations[joints[0].name])
+        if not np.isfinite(joint.offset).all():
+            raise ValueError(f"{joint.name} has no OFFSET")
+    if not width:
+        raise ValueError("no CHANNELS")
+    return Skeleton(joints), width
