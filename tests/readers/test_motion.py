@@ -310,6 +310,14 @@ def test_c3d_leaves_out_computed_and_unlabelled_points(tmp_path):
     assert len(motion.read(file).channels) == 27
 
 
+def test_c3d_with_no_clear_up_axis_is_refused(tmp_path):
+    floating = Walk(0, shift=(0, 500, 0))
+    file = floating.c3d(tmp_path / "a.c3d", Rotation.from_euler("x", 44, degrees=True))
+    with pytest.raises(InputError, match="could point up"):
+        motion.read(file)
+    assert motion.read(file, up="z").frames.shape == (30, 33)
+
+
 def test_a_bad_c3d_is_refused(tmp_path, monkeypatch):
     file = Walk(1).c3d(tmp_path / "a.c3d", unit="px")
     with pytest.raises(InputError, match="UNITS is 'px'"):

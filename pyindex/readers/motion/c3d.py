@@ -1,7 +1,6 @@
 """This module reads the markers of a C3D file, which has no skeleton, through the `c3d` package."""
 
 import re
-import struct
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ _COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "M
 # The evidence that an axis has beforehand, by the file's Y_SCREEN. Many writers leave that at Y.
 _PRIORS = {"X": (0.9, 0, 0), "Z": (-1, 0, 0.9)}
 _NO_PRIOR = (-1, 0, 0.1)
-_DAMAGE = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+_CLEAR_LEAD = 0.15
 _WARNINGS_LOCK = threading.Lock()  # Warning filters are global, so threads take turns.
 
 
@@ -51,14 +50,11 @@ def read_c3d(
             unit, screen = ("".join(_strings(reader, name)[:1]) for name in ("UNITS", "Y_SCREEN"))
         except InputError:
             raise
-        except (*_DAMAGE, struct.error) as error:
+        except Exception as error:  # The library fails on damage with errors of any type.
             raise InputError(f"it is cut short, or is not C3D ({first_line(error)}).") from None
     positions = _without_gaps(points, names, longest)
     positions *= _metres(unit, positions)
-    if up is None:
-        prior = _PRIORS.get(screen[-1:].upper(), _NO_PRIOR)
-        up = int(np.argmax(up_evidence(positions, positions.mean(axis=1)) + prior))
-    positions = positions @ TO_Y_UP[up].T
+    positions = positions @ TO_Y_UP[_up_axis(positions, screen) if up is None else up].T
     upright = facing_forward(positions, positions.mean(axis=1), _heading(positions, names))
     return upright.reshape(len(upright), -1), channel_names(names)
 
@@ -123,6 +119,18 @@ def _metres(unit: str, positions: Floats) -> float:
     if name not in _METRES:
         raise InputError(f"its POINT:UNITS is {unit!r}. Set it to one of {', '.join(_METRES)}.")
     return _METRES[name]
+
+
+def _up_axis(positions: Floats, screen: str) -> int:
+    prior = _PRIORS.get(screen[-1:].upper(), _NO_PRIOR)
+    evidence = up_evidence(positions, positions.mean(axis=1)) + prior
+    _, second, best = np.argsort(evidence).tolist()
+    if evidence[best] - evidence[second] < _CLEAR_LEAD:
+        raise InputError(
+            f"either {'xyz'[best]} or {'xyz'[second]} could point up in it."
+            " Say which with pyindex.motion.read(path, up=...)."
+        )
+    return int(best)
 
 
 def _heading(positions: Floats, names: list[str]) -> Floats:

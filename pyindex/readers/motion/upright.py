@@ -14,7 +14,10 @@ TO_Y_UP = np.array(
     [[[0, -1, 0], [1, 0, 0], [0, 0, 1]], np.eye(3), [[1, 0, 0], [0, 0, 1], [0, -1, 0]]], float
 )
 _SAMPLED_FRAMES = 32
-_NEAR_FLOOR = 0.1  # As a share of the body's size. Joints and markers lie above the soles.
+# These lengths are shares of the body's size.
+_FLOOR = (-0.05, 0.15)  # Joints and markers lie above the soles, and seldom below the floor.
+_LOWEST_CENTRE = 0.02
+_CROUCH = 0.7  # The centre may rise or sink by this much without going anywhere.
 
 
 def up_evidence(positions: Floats, centre: Floats) -> Floats:
@@ -29,9 +32,10 @@ def up_evidence(positions: Floats, centre: Floats) -> Floats:
     lowest = points.min(axis=2)
     extent = (points.max(axis=2) - lowest).mean(axis=0)
     size = extent.max() or 1
-    grounded = (np.abs(lowest) < _NEAR_FLOOR * size) & (centre > _NEAR_FLOOR / 4 * size)
-    travel = np.ptp(centre, axis=0)
-    evidence: Floats = extent / size + grounded.mean(axis=0) - travel / (size + travel.max())
+    lowest, centre = lowest / size, centre / size
+    grounded = (_FLOOR[0] < lowest) & (lowest < _FLOOR[1]) & (centre > _LOWEST_CENTRE)
+    travel = np.maximum(np.ptp(centre, axis=0) - _CROUCH, 0)
+    evidence: Floats = extent / size + grounded.mean(axis=0) - travel / (1 + travel.max())
     return evidence
 
 
