@@ -1,5 +1,6 @@
 """This module reads the markers of a C3D file, which has no skeleton, through the `c3d` package."""
 
+import os
 import re
 import threading
 import warnings
@@ -23,6 +24,12 @@ _PRIORS = {"X": (0.9, 0, 0), "Z": (-1, 0, 0.9)}
 _NO_PRIOR = (-1, 0, 0.1)
 _CLEAR_LEAD = 0.15
 _WARNINGS_LOCK = threading.Lock()  # Warning filters are global, so threads take turns.
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a reading thread.
+    os.register_at_fork(
+        before=_WARNINGS_LOCK.acquire,
+        after_in_parent=_WARNINGS_LOCK.release,
+        after_in_child=_WARNINGS_LOCK.release,
+    )
 
 
 def read_c3d(
