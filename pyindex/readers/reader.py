@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -42,13 +43,25 @@ class Layout(NamedTuple):
                 + (f" Only one of them has {odd[0]!r}." if odd else "")
             )
         for position, (ours, theirs) in enumerate(zip(self.names, other.names, strict=False), 1):
-            if ours.casefold() != theirs.casefold():
+            if ours != theirs and _plain(ours, self.names) != _plain(theirs, other.names):
                 raise InputError(
                     f"its channel {position} is {theirs!r}, and the index's is {ours!r}."
                 )
         if self.names or (not other.names and self.left_out != ()):
             return self
         return other
+
+
+def _plain(name: str, names: tuple[str, ...]) -> str:
+    """A channel's name in any case, without its rig's prefix, as in "mixamorig7:Hips.x"."""
+    is_joint = ":" in name and name.endswith((".x", ".y", ".z"))
+    return (name.rpartition(":")[2] if is_joint and _has_one_prefix(names) else name).casefold()
+
+
+@lru_cache(maxsize=16)
+def _has_one_prefix(names: tuple[str, ...]) -> bool:
+    """Several prefixes tell bodies or sensors apart, so they must match."""
+    return len({name.rpartition(":")[0] for name in names} - {""}) == 1
 
 
 def same_network(stored: Sequence[float], found: Sequence[float]) -> bool:

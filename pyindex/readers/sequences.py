@@ -1,4 +1,4 @@
-"""The sequence reader takes frames x channels from an array or a .npy, CSV, BVH or AMC file."""
+"""The sequence reader takes frames x channels from an array or a .npy, CSV or motion file."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +15,7 @@ from pyindex.readers.channels import Recording, common_layout
 from pyindex.readers.memo import FileMemo
 from pyindex.readers.motion.amc import read_amc
 from pyindex.readers.motion.bvh import read_bvh
+from pyindex.readers.motion.c3d import read_c3d
 from pyindex.readers.numeric import MAX_MATRIX_SIZE, load_array, single_precision
 from pyindex.readers.reader import Columns, Layout, Reader, has_suffix
 from pyindex.readers.samples import path_of, uncropped
@@ -29,6 +30,7 @@ _TABLES = (".csv", ".tsv")
 _TEXT_FORMATS: dict[str, Callable[[Path, Callable[[int, int], None]], tuple[Floats, list[str]]]] = {
     ".bvh": read_bvh,
     ".amc": read_amc,
+    ".c3d": read_c3d,
 }
 
 

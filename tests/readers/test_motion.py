@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from pyindex import InputError, MissingExtraError, motion
+import pyindex
+from pyindex import InputError, MissingExtraError, Sample, motion
 from pyindex.kernels import _motion
 
 SEEDS = range(5)
@@ -330,3 +331,21 @@ def test_a_bad_c3d_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "c3d", None)
     with pytest.raises(MissingExtraError, match=r"\[c3d\]"):
         motion.read(file)
+
+
+def test_a_rig_prefix_does_not_make_another_skeleton(tmp_path, path):
+    def rigged(seed, prefix):
+        return edit(Walk(seed).bvh(tmp_path / f"{seed}.bvh"), "(ROOT|JOINT) ", rf"\1 {prefix}")
+
+    gallery = [Sample(rigged(0, "mixamorig:"), "a"), Sample(rigged(1, "mixamorig7:"), "b")]
+    with pyindex.build(gallery, path, kind="sequence") as index:
+        assert index.identify(rigged(1, "")).matches[0].identity == "b"
+        with pytest.raises(InputError, match="channel 25"):
+            index.identify(edit(rigged(1, "rig:"), "Head", "Tail"))
+
+
+def test_an_index_takes_c3d_files(tmp_path, path):
+    gallery = [Sample(Walk(seed).c3d(tmp_path / f"{seed}.c3d"), f"s{seed}") for seed in SEEDS]
+    with pyindex.build(gallery, path, kind="sequence") as index:
+        probe = Walk.elsewhere(3).c3d(tmp_path / "probe.c3d", STILL, "m")
+        assert index.identify(probe).matches[0].identity == "s3"
