@@ -50,4 +50,7 @@ def test_the_shell_examples_run(page, folder):
 def test_links_lead_to_pages_and_headings(page):
     for name, anchor in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.M)
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
+        ]

@@ -120,12 +120,11 @@ def matrices(path):
 
 @case
 def matrix_distances(path):
-    """Classes that differ only in power, for which the build falls back on plain search."""
+    """Classes that differ only in power. Format 0001 stores a plain search for them."""
     random, labels = np.random.default_rng(0), np.arange(90) % 6
     frames = random.normal(size=(90, 3, 200)) * 1.5 ** labels[:, None, None]
     stack = (frames @ frames.mT).astype("f4")
-    with pyindex.build(Samples(stack[:72], labels[:72]), path, kind="spd") as index:
-        assert index.info().model.settings["features"] == "distances"
+    pyindex.build(Samples(stack[:72], labels[:72]), path, kind="spd").close()
     return list(stack[72:])
 
 

@@ -1,6 +1,7 @@
 """What every kind must do, and what is particular to vectors and matrices."""
 
 import json
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -135,6 +136,44 @@ def test_the_scale_of_the_numbers_changes_nothing(kind, tmp_path):
         with pyindex.build(samples, tmp_path / str(scale), kind=kind) as index:
             scores.append(index.rank([MAKERS[kind](0, 9) * scale]).scores)
     np.testing.assert_allclose(scores[1:], [scores[0]] * 2, atol=0.02)
+
+
+def scores_of(samples, probes, path, **options):
+    with pyindex.build(samples, path, **options) as index:
+        answers = index.identify_many(probes, k=12)
+    return np.array(
+        [[m.score for m in sorted(a.matches, key=attrgetter("identity"))] for a in answers]
+    )
+
+
+@pytest.mark.parametrize("kind", ["sequence", "spd"])
+def test_a_channel_in_another_unit_changes_nothing(kind, tmp_path):
+    def scores(unit):
+        def make(subject, number):
+            frames = signals(subject, number) * [unit, 1, 1, 1, 1, 1]
+            return frames if kind == "sequence" else np.cov(frames.T)
+
+        samples = [Sample(make(s, n), f"s{s}", key=f"{s}/{n}") for s, n in np.ndindex(12, 3)]
+        probes = [make(s, 9) for s in range(12)]
+        # Other numbers fall into other folds, which may tip a close choice.
+        given = {"shrinkage": 0.3, "keep": 1.0, "dimension": 16, "scoring": "mean"}
+        return scores_of(samples, probes, tmp_path / f"{unit}.db", kind=kind, **given)
+
+    large, small = scores(1000), scores(0.001)
+    assert np.allclose(large, small, atol=0.02)
+    assert (large.argmax(axis=1) == scores(1).argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("kind", ["sequence", "spd", "vector"])
+def test_the_order_of_the_samples_changes_nothing(kind, tmp_path):
+    samples = [Sample(MAKERS[kind](s, n), f"s{s}") for s, n in np.ndindex(12, 4)]
+    shuffled = [samples[i] for i in np.random.default_rng(0).permutation(len(samples))]
+    probes = [MAKERS[kind](s, 9) for s in range(12)]
+    assert np.allclose(
+        scores_of(samples, probes, tmp_path / "a.db", kind=kind),
+        scores_of(shuffled, probes, tmp_path / "b.db", kind=kind),
+        atol=2e-3,
+    )
 
 
 def test_matrices_that_differ_only_in_power_are_told_apart(path):
