@@ -20,7 +20,7 @@ from pyindex.learning.transforms.subspaces import (
 )
 
 _LONGEST_WHITENED = 400  # Longer descriptors are not whitened: the cost grows with length squared.
-_HEIGHT = 2  # In radii of the data. Higher follows distances more closely, and crowds the scores.
+_HEIGHT = 1  # In radii of the data. Higher follows distances more closely, and crowds the scores.
 _WHITENING_ROWS = 8000  # More rows give a steadier estimate and a slower fit.
 # Lie-LPP is fitted on this many samples, or on enough to hold this many regions if that is more.
 _FEWEST_FOR_LIE_LPP = 300
