@@ -2,38 +2,52 @@
 
 import sys
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 import numpy as np
 from PIL import Image
 from sklearn.manifold import SpectralEmbedding
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 import pyindex
 from benchmarks.accuracy import built, report
 from benchmarks.protocols import data_folder, items, percent, rank_one, splits
 from benchmarks.timing import once
-from pyindex import spd
-from pyindex.descriptors.feature import Batch
-from pyindex.descriptors.pictures import BASELINES, picture_search_space
+from pyindex import regions, spd
 from pyindex.estimators import (
     AreaVote,
+    LieLPP,
     MHTClassifier,
     QueryDrivenClassifier,
     SubspaceClassifier,
     neighbourhood_preserving_ratio,
 )
-from pyindex.kernels import native
-from pyindex.learning.transforms.lie_lpp import fit_lie_lpp, matrix_size
-from pyindex.learning.transforms.linalg import coordinates
-from pyindex.learning.transforms.subspaces import lpp, pca
-from pyindex.neighbours import nearest_euclidean
-from pyindex.readers.images import prepare_image
-from pyindex.readers.sequences import prepare_sequence
 
-AS_PRINTED = {"centre": False, "ridge": 0}
-picture = cache(prepare_image)
+AS_PRINTED = {"supervised": False, "centre": False, "ridge": 0}
+IN_COLOUR = {"lfw-5", "eth-4", "eth-category"}
+
+
+def described(files, preset, colour=False):
+    return np.array([regions.covariances(file, preset, colour=colour) for file in files])
+
+
+def log_rows(stack, lie_lpp=None):
+    """Return each sample's packed logs as one row, after a fitted reduction if there is one."""
+    logs = lie_lpp.transform_logs(stack) if lie_lpp else spd.logm(stack)
+    return spd.pack(logs).reshape(len(stack), -1)
+
+
+def projected(model, dimension, known, points):
+    """Project `points` by PCA or LPP, which are fitted to `known` and use no labels."""
+    return SubspaceClassifier(model, dimension).fit(known, np.zeros(len(known))).project(points)
+
+
+def coordinates(points):
+    """Return points with the same dot products, in as many dimensions as there are points."""
+    gram = points @ points.T
+    return np.linalg.cholesky(gram + 1e-5 * gram.diagonal().mean() * np.eye(len(gram)))
 
 
 def labelled(split):
@@ -45,8 +59,8 @@ def labelled(split):
 
 
 def nearest_neighbour_accuracy(gallery, labels, probes, truth):
-    rows = nearest_euclidean(probes.reshape(len(probes), -1), gallery.reshape(len(gallery), -1))
-    return percent(labels[rows[:, 0]] == truth)
+    rows = pairwise_distances_argmin(probes.astype(float), gallery.astype(float))
+    return percent(labels[rows] == truth)
 
 
 def ablation():
@@ -63,21 +77,16 @@ def ablation():
         for split in splits(protocol):
             split = replace(split, probes=split.probes[:: 1 + len(split.probes) // 1200])
             labels, truth = labelled(split)
-            sides = [list(map(picture, items(side))) for side in (split.gallery, split.probes)]
-            (feature,) = picture_search_space(preset, sides[0], False, None).features.values()
-            gallery, probes = (np.nan_to_num(Batch(side)[feature]) for side in sides)
-            size = round(0.7 * matrix_size(gallery))
-            printed, ours = (
-                fit_lie_lpp(gallery, None, size, **AS_PRINTED),
-                fit_lie_lpp(gallery, labels, size),
+            gallery, probes = (
+                described(items(side), preset, protocol in IN_COLOUR)
+                for side in (split.gallery, split.probes)
             )
+            printed, ours = LieLPP(0.7, **AS_PRINTED).fit(gallery), LieLPP(0.7).fit(gallery, labels)
             row = {
-                name: nearest_neighbour_accuracy(reduce(gallery), labels, reduce(probes), truth)
-                for name, reduce in (
-                    ("nearest", np.asarray),
-                    ("as printed", printed),
-                    ("ours", ours),
+                name: nearest_neighbour_accuracy(
+                    log_rows(gallery, lie_lpp), labels, log_rows(probes, lie_lpp), truth
                 )
+                for name, lie_lpp in (("nearest", None), ("as printed", printed), ("ours", ours))
             }
             for name, options in (
                 ("subspace alone", {"keep": 1, "height": 0}),
@@ -88,10 +97,8 @@ def ablation():
                     answers = index.identify_many(items(split.probes))
                     row[name] = rank_one(answers, split.probes)
             row["local"] = percent(answer.local for answer in answers)
-            flat = np.vstack(
-                [ours(side).reshape(len(side), -1) for side in (gallery, probes)]
-            ).astype(float)
-            points = coordinates(flat @ flat.T) if flat.shape[1] > len(flat) else flat
+            flat = np.vstack([log_rows(side, ours) for side in (gallery, probes)]).astype(float)
+            points = coordinates(flat) if flat.shape[1] > len(flat) else flat
             local = QueryDrivenClassifier().fit(points[: len(labels)], labels)
             row["l-LDA"] = 100 * local.score(points[len(labels) :][::4], truth[::4])
             rows.append(row)
@@ -124,16 +131,17 @@ def gallery_mask(labels, counts, seed):
 def yale():
     """Repeat Li and Lu's tables 3 and 5: 32x32 intensities, and their 5x5 patches' covariance."""
     files, labels = all_samples("yaleb-2")
-    pixels, logs = small_pixels(files, 32), Batch(list(map(picture, files)))[BASELINES["patches"]]
+    pixels, stack = small_pixels(files, 32), described(files, "patches")
+    logs = log_rows(stack)
     for count in (2, 3, 4, 5):
         rows = []
         for seed in range(5):
             known = gallery_mask(labels, count, seed)
-            printed = fit_lie_lpp(logs[known], None, 15, **AS_PRINTED)(logs)
-            ours = fit_lie_lpp(logs[known], labels[known], 15)(logs)
+            printed = log_rows(stack, LieLPP(15, **AS_PRINTED).fit(stack[known]))
+            ours = log_rows(stack, LieLPP(15).fit(stack[known], labels[known]))
             spaces = {
-                "PCA": pca(pixels[known], 64).project(pixels),
-                "LPP": lpp(pixels[known], None, 64, 0.03).project(pixels),
+                "PCA": projected("pca", 64, pixels[known], pixels),
+                "LPP": projected("lpp", 64, pixels[known], pixels),
                 "no reduction": logs,
                 "Lie-LPP as printed": printed,
                 "ours": ours,
@@ -147,15 +155,11 @@ def yale():
                 }
             )
         report(f"table 3, {count} enrolled", rows)
-    logs = logs[:, 0]
     for size in (2, 4, 6, 8):
         reduced = {
-            "Lie-LPP as printed": (
-                logs,
-                fit_lie_lpp(logs[:, None], None, size, **AS_PRINTED)(logs[:, None])[:, 0],
-            ),
-            "centred": (logs, fit_lie_lpp(logs[:, None], None, size)(logs[:, None])[:, 0]),
-            "LPP": (pixels, lpp(pixels, None, size * size, 0.03).project(pixels)),
+            "Lie-LPP as printed": (logs, log_rows(logs, LieLPP(size, **AS_PRINTED).fit(logs))),
+            "centred": (logs, log_rows(logs, LieLPP(size).fit(logs))),
+            "LPP": (pixels, projected("lpp", size * size, pixels, pixels)),
         }
         ratios = {
             f"{n} K={k}": 100 * neighbourhood_preserving_ratio(*pair, k)
@@ -172,14 +176,12 @@ def slides():
         all_samples("orl-1"),
     )
     eth_files, categories = all_samples("eth-category")
-    (outline,) = picture_search_space("outline", [], False, False).features.values()
-    described = Batch(list(map(picture, eth_files)))[outline].reshape(len(eth_files), -1)
     sets = {
         "mixed faces": (
             small_pixels(yale_files + orl_files, 20),
             np.append(yale_labels, orl_labels + 38),
         ),
-        "ETH-80 categories": (described, categories),
+        "ETH-80 categories": (log_rows(described(eth_files, "outline")), categories),
     }
     for (name, (points, labels)), share in product(sets.items(), (0.4, 0.7)):
         rows = []
@@ -250,16 +252,16 @@ def window_study(title, sequences, labels, sizes):
     seconds, logs = once(
         lambda: [spd.window_logs(frames / scale, 20, 10, 1e-3) for frames in sequences]
     )
-    some = np.vstack(logs)[:: 1 + sum(map(len, logs)) // 2000, None]
+    some = np.vstack(logs)[:: 1 + sum(map(len, logs)) // 2000]
     report(f"{title}, logs", [{"s": seconds, "windows": sum(map(len, logs))}])
 
     def run(size, metric, options):
         parts = logs
         if size:
-            reduce = fit_lie_lpp(some, None, size, **options)
-            parts = [reduce(each[:, None])[:, 0] for each in logs]
+            lie_lpp = LieLPP(size, **options).fit(some)
+            parts = [log_rows(each, lie_lpp) for each in logs]
         if metric == "Euclidean":
-            parts = [native.pack(spd.expm(native.unpack(each))) for each in parts]
+            parts = [spd.pack(spd.expm(spd.unpack(each))) for each in parts]
         return leave_one_out(parts, labels)
 
     forms = [(0, "none", {})] + [
@@ -274,7 +276,7 @@ def motion():
     """Repeat Li and Lu's tables 1 and 2, on motion capture."""
     files, labels = all_samples("hdm05-1")
     window_study(
-        "HDM05", [prepare_sequence(file)["frames"] for file in files], labels, (10, 15, 20)
+        "HDM05", [pyindex.motion.read(file).frames for file in files], labels, (10, 15, 20)
     )
     files = sorted((data_folder() / "cmu/joints").glob("*/*.npy"))
     sequences, labels = (
@@ -287,8 +289,8 @@ def motion():
         np.cumsum([len(s[::5]) for s in sequences])[:-1],
     )
     spaces = {
-        "PCA": lambda: pca(frames, 9).project(frames),
-        "LPP": lambda: lpp(frames, None, 9, 0.03).project(frames),
+        "PCA": lambda: projected("pca", 9, frames, frames),
+        "LPP": lambda: projected("lpp", 9, frames, frames),
         "Laplacian eigenmaps": lambda: SpectralEmbedding(9, random_state=0).fit_transform(frames),
     }
     for name, embed in spaces.items():

@@ -2,7 +2,7 @@
 
 import logging
 
-from pyindex import grassmann, motion, spd
+from pyindex import grassmann, motion, regions, spd
 from pyindex.configuration import BuildOptions, QueryOptions, RefitOptions
 from pyindex.errors import (
     BusyError,
@@ -69,5 +69,6 @@ __all__ = [
     "grassmann",
     "motion",
     "open",
+    "regions",
     "spd",
 ]

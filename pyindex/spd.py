@@ -6,7 +6,10 @@ eigenvalues count as machine epsilon times the largest. An eigenvalue is zero if
 float64's rounding of zero once every channel has variance 1, so units do not change the rank.
 """
 
+import math
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from pyindex.arrays import Bytes, Floats, finite_array, real_array
@@ -14,7 +17,18 @@ from pyindex.errors import InputError
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 
-__all__ = ["distance", "expm", "logm", "mean", "median_hausdorff", "product", "window_logs"]
+__all__ = [
+    "distance",
+    "expm",
+    "logm",
+    "mean",
+    "median_hausdorff",
+    "pack",
+    "product",
+    "unpack",
+    "window_covariances",
+    "window_logs",
+]
 
 _FAULT_MESSAGES = {
     native.Fault.not_finite: "holds NaN or infinity",
@@ -234,6 +248,95 @@ def mean(stack: ArrayLike, weights: ArrayLike | None = None) -> Floats:
     return native.spd_mean(logs, shares / shares.sum())
 
 
+def pack(stack: ArrayLike) -> Floats:
+    """Pack symmetric matrices, such as logarithms, into rows of the same Frobenius norm.
+
+    Parameters
+    ----------
+    stack : array_like, shape (..., D, D)
+        Symmetric matrices.
+
+    Returns
+    -------
+    ndarray of float32, shape (..., D * (D + 1) // 2)
+        Each matrix's upper triangle, row by row, times sqrt(2) off the diagonal.
+
+    Raises
+    ------
+    InputError
+        If the input is not finite and square.
+    """
+    matrices = _squares(finite_array(stack, "stack"), "stack")
+    rows = native.pack(_flat(matrices))
+    return rows.reshape(*matrices.shape[:-2], rows.shape[-1])
+
+
+def unpack(rows: ArrayLike) -> Floats:
+    """Restore the symmetric matrices from packed rows, which inverts `pack`.
+
+    Parameters
+    ----------
+    rows : array_like, shape (..., D * (D + 1) // 2)
+        Rows as `pack` and `window_logs` return them.
+
+    Returns
+    -------
+    ndarray of float64, shape (..., D, D)
+        The symmetric matrices.
+
+    Raises
+    ------
+    InputError
+        If a value is not finite, or no matrix packs to the rows' length.
+    """
+    values = finite_array(rows, "rows")
+    size = math.isqrt(2 * values.shape[-1]) if values.ndim else 0
+    if not size or size * (size + 1) // 2 != values.shape[-1]:
+        raise InputError(f"rows: expected shape (..., D * (D + 1) / 2), not {values.shape}.")
+    matrices = native.unpack(values.reshape(-1, values.shape[-1]))
+    return matrices.reshape(*values.shape[:-1], size, size)
+
+
+def window_covariances(frames: ArrayLike, length: int, step: int, ridge: float) -> Floats:
+    """Compute the covariance of each sliding window over a time series.
+
+    For a window's frames X, centred on their mean::
+
+        X'X / length + ridge * I
+
+    Parameters
+    ----------
+    frames : array_like, shape (T, D)
+        One row of D channels for each frame.
+    length : int
+        The number of frames in a window, from 1 to T.
+    step : int
+        The positive number of frames from one window's start to the next.
+    ridge : float
+        The positive number that is added to the diagonal of each covariance.
+
+    Returns
+    -------
+    ndarray of float64, shape ((T - length) // step + 1, D, D)
+        The SPD matrices whose packed logarithms `window_logs` returns.
+
+    Raises
+    ------
+    InputError
+        If `frames` is not a finite, non-empty table, or another argument is out of range.
+
+    References
+    ----------
+    Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
+    Matrix Lie Group", eq. 1 and section 5.1.
+    """
+    values = _windowed(frames, length, step, ridge).astype(np.float64)
+    windows = sliding_window_view(values, length, axis=0)[::step]
+    centred = windows - windows.mean(axis=2, keepdims=True)
+    stack: Floats = centred @ centred.mT / length + ridge * np.eye(values.shape[1])
+    return stack
+
+
 def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floats:
     """Compute the log-covariance of each sliding window over a time series.
 
@@ -270,10 +373,7 @@ def window_logs(frames: ArrayLike, length: int, step: int, ridge: float) -> Floa
     Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite
     Matrix Lie Group", eq. 1 and section 5.1.
     """
-    values = finite_array(frames, "frames")
-    is_table = values.ndim == 2 and values.size
-    if not (is_table and 0 < length <= len(values) and step > 0 and ridge > 0):
-        raise InputError(f"frames: expected {length} rows or more, and a positive step and ridge.")
+    values = _windowed(frames, length, step, ridge)
     return native.window_logs(values, length, step, ridge, thread_count())
 
 
@@ -314,6 +414,14 @@ def median_hausdorff(a: ArrayLike, b: ArrayLike) -> float:
             f"a and b: expected rows of one length, not {first.shape} and {second.shape}."
         )
     return native.median_hausdorff(first, second)
+
+
+def _windowed(frames: ArrayLike, length: int, step: int, ridge: float) -> Floats:
+    values = finite_array(frames, "frames")
+    is_table = values.ndim == 2 and values.size
+    if not (is_table and 0 < length <= len(values) and step > 0 and ridge > 0):
+        raise InputError(f"frames: expected {length} rows or more, and a positive step and ridge.")
+    return values
 
 
 def _singular_logs(matrices: Floats, logs: Floats) -> Floats:

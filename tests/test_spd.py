@@ -226,3 +226,12 @@ def test_a_decomposition_that_fails_raises_our_error():
     # The public functions refuse NaN, and no finite matrix is known to defeat the solvers.
     with pytest.raises(PyIndexError, match="did not converge"):
         native.principal_angles(np.full((4, 2), np.nan), np.eye(4, 2))
+
+
+def test_packing_keeps_the_norm_and_can_be_undone():
+    stack = covariances(6, 4).reshape(2, 3, 4, 4)
+    expected = (stack * np.sqrt(2 - np.eye(4)))[..., *np.triu_indices(4)]
+    np.testing.assert_allclose(spd.pack(stack), expected, rtol=1e-6)
+    np.testing.assert_allclose(spd.unpack(expected), stack, rtol=1e-6)
+    with pytest.raises(PyIndexError, match="rows: expected shape"):
+        spd.unpack(np.ones((2, 4)))

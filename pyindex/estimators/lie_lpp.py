@@ -9,11 +9,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pyindex import spd
-from pyindex.arrays import Floats, dense_labels, finite_array
+from pyindex.arrays import Floats, dense_labels, finite_array, real_array
 from pyindex.errors import InputError
-from pyindex.kernels import native
 from pyindex.learning.transforms.graph import nearest_neighbours
-from pyindex.learning.transforms.lie_lpp import fit_lie_lpp, matrix_size
+from pyindex.learning.transforms.lie_lpp import LieLppMap, fit_lie_lpp, matrix_size
+
+_SMALL = 32  # By default, matrices up to this size are kept whole: reducing them saves little.
+_SHARE = 0.8
 
 
 class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -23,10 +25,15 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Yangyang Li and Ruqian Lu, "Locally Preserving Projection on Symmetric Positive Definite Matrix
     Lie Group". The paper's own form is `LieLPP(supervised=False, centre=False, ridge=0)`.
 
+    A sample is one matrix, a row of `spd.window_logs`, or a matrix for each of R regions, as from
+    `regions.covariances`. Each region gets its own A, and all share one graph.
+
     Parameters
     ----------
-    n_components : int or float
-        The size d, or as a float its share of D.
+    n_components : int or float, optional
+        The size d, or as a float its share of D. By default, matrices up to 32 x 32 pass through
+        unchanged, and larger ones keep 80% of D. With `centre=False`, as in the paper's form, the
+        default is 80% at every size.
     n_neighbors : int
         The neighbours of each matrix in the graph.
     supervised : bool
@@ -40,7 +47,7 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        n_components: float = 0.8,
+        n_components: float | None = None,
         *,
         n_neighbors: int = 5,
         supervised: bool = True,
@@ -55,8 +62,8 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array of shape (N, D, D)
-            SPD matrices.
+        X : array of shape (N, D, D), (N, R, D, D) or (N, D * (D + 1) // 2)
+            SPD matrices, or their packed logs.
         y : array of shape (N,), optional
             Each matrix's class.
 
@@ -71,7 +78,8 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             If `X` is not a stack of SPD matrices, `y` has another length, or a parameter is out of
             range.
         """
-        logs, asked, labels = _packed_logs(X), self.n_components, None
+        logs, labels = _packed_logs(X), None
+        asked = _SHARE if self.n_components is None else self.n_components
         full = matrix_size(logs)
         size = int(asked) if isinstance(asked, Integral) else max(1, round(asked * full))
         if not (asked > 0 and size <= full and self.n_neighbors >= 1 and self.ridge >= 0):
@@ -80,6 +88,11 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             labels = dense_labels(y)
             if labels.shape != (len(logs),):
                 raise InputError(f"y: expected {len(logs)} labels, not shape {labels.shape}.")
+        if self.n_components is None and self.centre and full <= _SMALL:
+            # Even with d = D, centring the logs would change affine-invariant distances.
+            identities = np.tile(np.eye(full, dtype=np.float32), (logs.shape[1], 1, 1))
+            self.map_ = LieLppMap(np.zeros_like(logs[0]), identities)
+            return self
         self.map_ = fit_lie_lpp(
             logs, labels, size, neighbours=self.n_neighbors, centre=self.centre, ridge=self.ridge
         )
@@ -87,20 +100,21 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def components_(self) -> Floats:
-        """The fitted map A, of shape (D, d)."""
-        return np.asarray(self.map_.maps)[0, :, :]
+        """The fitted map A, of shape (D, d), or (R, D, d) for several regions."""
+        maps = np.asarray(self.map_.maps)
+        return maps[0, :, :] if len(maps) == 1 else maps
 
     def transform(self, X: ArrayLike) -> Floats:
         """Reduce the matrices.
 
         Parameters
         ----------
-        X : array of shape (N, D, D)
-            SPD matrices.
+        X : array of shape (N, D, D), (N, R, D, D) or (N, D * (D + 1) // 2)
+            SPD matrices, or their packed logs.
 
         Returns
         -------
-        array of shape (N, d, d)
+        array of shape (N, d, d) or (N, R, d, d)
             The SPD matrices exp(A' (log S - mean) A).
 
         Raises
@@ -117,12 +131,12 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array of shape (N, D, D)
-            SPD matrices.
+        X : array of shape (N, D, D), (N, R, D, D) or (N, D * (D + 1) // 2)
+            SPD matrices, or their packed logs.
 
         Returns
         -------
-        array of shape (N, d, d)
+        array of shape (N, d, d) or (N, R, d, d)
             The symmetric matrices A' (log S - mean) A.
 
         Raises
@@ -134,9 +148,11 @@ class LieLPP(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         logs = _packed_logs(X)
-        if matrix_size(logs) != len(self.components_):
-            raise InputError(f"X: expected matrices of size {len(self.components_)}, as in fit.")
-        return native.unpack(self.map_(logs)[:, 0])
+        if logs.shape[1:] != self.map_.mean.shape:
+            count, size = len(self.map_.mean), matrix_size(self.map_.mean)
+            raise InputError(f"X: expected matrices of size {size}, {count} per sample, as in fit.")
+        reduced = self.map_(logs)
+        return spd.unpack(reduced if np.ndim(X) == 4 else reduced[:, 0])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -176,7 +192,21 @@ def neighbourhood_preserving_ratio(before: ArrayLike, after: ArrayLike, k: int =
 
 
 def _packed_logs(stack: ArrayLike) -> Floats:
-    logs = spd.logm(stack, name="X")
-    if logs.ndim != 3 or not len(logs):
-        raise InputError(f"X: expected a stack of shape (N, D, D), not {logs.shape}.")
-    return native.pack(logs)[:, None]
+    """Return packed logs of shape (samples, regions, length)."""
+    values = real_array(stack, "X")
+    if values.ndim in (3, 4) and values.size:
+        logs = spd.pack(spd.logm(values, name="X"))
+        return logs.reshape(len(logs), -1, logs.shape[-1])
+    if values.ndim == 2 and values.size and _are_packed(values):
+        return finite_array(values, "X").astype(np.float32)[:, None]
+    raise InputError(
+        f"X: expected a stack of shape (N, D, D) or (N, R, D, D), or rows of D (D + 1) / 2 packed "
+        f"logs, not {values.shape}."
+    )
+
+
+def _are_packed(rows: Floats) -> bool:
+    """Whether the rows have a packed length, and are not one symmetric matrix given by mistake."""
+    size, length = matrix_size(rows), rows.shape[1]
+    is_matrix = len(rows) == length > 1 and np.allclose(rows, rows.T, atol=0)
+    return size * (size + 1) // 2 == length and not is_matrix

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyindex.arrays import Floats, Ints, dense_labels
+from pyindex.arrays import Floats, Ints, dense_labels, take_per_row
 from pyindex.descriptors.feature import SearchSpace
 from pyindex.descriptors.vectors import views_of
 from pyindex.estimators.base import VectorClassifier
@@ -21,13 +21,13 @@ from pyindex.learning.transforms.embedding import Descriptors
 
 # As for an index of vectors: more give a steadier choice and a slower fit.
 _SELECTION_SAMPLES = 4000
-_PROBES_AT_ONCE = 256
 
 
 class MHTClassifier(VectorClassifier):
     """A discriminant subspace, with a Model Hierarchical Tree (MHT) of local models inside it.
 
-    A parameter left as None is chosen by cross-validation.
+    A parameter left as None is chosen by cross-validation. The scores of `decision_function` are
+    the root's cosines. Where a local model reorders the best classes, they trade their scores.
 
     Parameters
     ----------
@@ -64,7 +64,7 @@ class MHTClassifier(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The gallery.
         y : array of shape (n_samples,)
             Each sample's class.
@@ -115,7 +115,7 @@ class MHTClassifier(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The probes.
 
         Returns
@@ -136,12 +136,13 @@ class MHTClassifier(VectorClassifier):
     def _embed(self, points: Floats) -> Floats:
         return self.embedding_([self.view_.of(points)])
 
-    def _predict(self, points: Floats) -> Ints:
-        blocks = np.split(points, range(_PROBES_AT_ONCE, len(points), _PROBES_AT_ONCE))
-        return np.concatenate([self._best_labels(self._embed(block)) for block in blocks])
-
-    def _best_labels(self, probes: Floats) -> Ints:
+    def _scores(self, points: Floats) -> Floats:
+        probes = self._embed(points)
         scores = self.enrolled_.score_all(probes, self.choice_.scoring)
         labels = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
         score_in = partial(self.enrolled_.score_in, scoring=self.choice_.scoring)
-        return self.mht_.rank(probes, labels, scores, score_in, RERANKED)[0][:, 0]
+        order = self.mht_.rank(probes, labels, scores, score_in, RERANKED)[0]
+        best = -np.sort(-take_per_row(scores, order), axis=1)
+        best[:, 0] = np.nextafter(best[:, 0], np.inf)  # The tree's choice also wins a tie.
+        np.put_along_axis(scores, order, best, axis=1)
+        return scores

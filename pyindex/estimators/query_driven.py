@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from pyindex.arrays import Floats, Ints
 from pyindex.estimators.base import VectorClassifier
-from pyindex.estimators.subspaces import fit_model
+from pyindex.estimators.subspaces import class_distances, fit_model
 from pyindex.learning.folds import sample_folds
 from pyindex.neighbours import nearest_euclidean
 
@@ -20,6 +20,10 @@ class QueryDrivenClassifier(VectorClassifier):
     The subspace is fitted to the probe's nearest samples: the fewest for which the discriminant
     power coefficient falls to `power`. That coefficient is the size of the model, n_features x
     `n_components`, over the number of edges in its graph.
+
+    A class's score in `decision_function` is minus the squared distance to its nearest sample.
+    Each probe has its own subspace, so its scores are scaled to give the farthest class among its
+    neighbours -1. A class with no sample among them scores -2.
 
     Parameters
     ----------
@@ -56,7 +60,7 @@ class QueryDrivenClassifier(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The gallery.
         y : array of shape (n_samples,)
             Each sample's class.
@@ -79,7 +83,7 @@ class QueryDrivenClassifier(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The probes.
 
         Returns
@@ -110,23 +114,24 @@ class QueryDrivenClassifier(VectorClassifier):
         linked = (labels[:, None] == labels) | (self.model == "pca")
         return np.cumsum(np.tril(linked, -1).sum(axis=1))
 
-    def _predict(self, points: Floats) -> Ints:
-        predicted = np.empty(len(points), np.int64)
+    def _scores(self, points: Floats) -> Floats:
+        scores = np.full((len(points), len(self.classes_)), -2.0)
         for position, rows in enumerate(self._neighbourhoods(points)):
             near, labels = self.gallery_[rows], self.labels_[rows]
             space = fit_model(
                 self.model, near, labels, self.n_components, self.shrinkage, self.graph_neighbors
             )
             probe = space.project(points[[position]])
-            predicted[position] = labels[nearest_euclidean(probe, space.project(near)).item()]
-        return predicted
+            (distances,) = class_distances(probe, space.project(near), labels, scores.shape[1])
+            scores[position, labels] = -distances[labels] / (distances[labels].max() or 1)
+        return scores
 
 
 class AreaVote(VectorClassifier):
     """A weighted vote of one classifier for each area of the image.
 
     Each classifier's weight, in `weights_`, is the log odds of its held-out accuracy against
-    chance.
+    chance. A class's score in `decision_function` is its share of the weighted votes.
 
     Parameters
     ----------
@@ -145,7 +150,7 @@ class AreaVote(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The gallery.
         y : array of shape (n_samples,)
             Each sample's class.
@@ -178,9 +183,9 @@ class AreaVote(VectorClassifier):
             right, wrong = right + correct.sum(), wrong + (~correct).sum()
         return max(1e-3, float(np.log(right / wrong * max(1, labels.max()))))
 
-    def _predict(self, points: Floats) -> Ints:
+    def _scores(self, points: Floats) -> Floats:
         votes = np.zeros((len(points), len(self.classes_)))
         for area, member, weight in zip(self.areas_, self.estimators_, self.weights_, strict=True):
             votes[np.arange(len(points)), member.predict(points[:, area])] += weight
-        winners: Ints = votes.argmax(axis=1)
-        return winners
+        shares: Floats = votes / self.weights_.sum()
+        return shares

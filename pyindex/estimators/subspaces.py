@@ -2,13 +2,14 @@
 
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pyindex.arrays import Floats, Ints
 from pyindex.errors import InputError
 from pyindex.estimators.base import VectorClassifier
 from pyindex.learning.transforms.subspaces import Subspace, lda, lpp, pca
-from pyindex.neighbours import nearest_euclidean
+from pyindex.neighbours import SCORES_PER_BLOCK
 
 
 def fit_model(
@@ -24,8 +25,23 @@ def fit_model(
     raise InputError(f"model {model!r}: expected pca, lda or lpp.")
 
 
+def class_distances(probes: Floats, points: Floats, labels: Ints, classes: int) -> Floats:
+    """Return each probe's squared distance to each class's nearest point, or inf if it has none."""
+    # Distances from dot products lose digits far from the origin, so it moves to one of the points.
+    probes, points = (np.subtract(side, points[0], dtype=np.float64) for side in (probes, points))
+    least, step = np.full((classes, len(probes)), np.inf), 1 + SCORES_PER_BLOCK // len(probes)
+    for first in range(0, len(points), step):
+        block = points[first : first + step]
+        partial = np.vecdot(block, block)[:, None] - 2 * block @ probes.T
+        np.minimum.at(least, labels[first : first + step], partial)
+    distances: Floats = np.maximum(least + np.vecdot(probes, probes), 0).T
+    return distances
+
+
 class SubspaceClassifier(VectorClassifier):
     """A nearest-neighbour classifier in one global subspace.
+
+    A class's score in `decision_function` is minus the squared distance to its nearest sample.
 
     Parameters
     ----------
@@ -55,7 +71,7 @@ class SubspaceClassifier(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The gallery.
         y : array of shape (n_samples,)
             Each sample's class.
@@ -84,7 +100,7 @@ class SubspaceClassifier(VectorClassifier):
 
         Parameters
         ----------
-        X : array of shape (n_samples, n_features)
+        X : array of shape (n_samples, n_features), or SPD matrices (n_samples, ..., D, D)
             The probes.
 
         Returns
@@ -102,5 +118,7 @@ class SubspaceClassifier(VectorClassifier):
         points = self._probes(X)
         return self.subspace_.project(points)
 
-    def _predict(self, points: Floats) -> Ints:
-        return self.labels_[nearest_euclidean(self.subspace_.project(points), self.gallery_)[:, 0]]
+    def _scores(self, points: Floats) -> Floats:
+        # In float32, a probe's scores would depend on the size of its batch.
+        probes = self.subspace_.project(points.astype(np.float64))
+        return -class_distances(probes, self.gallery_, self.labels_, len(self.classes_))

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from pyriemann.classification import MDM
 from pyriemann.estimation import Covariances
+from pyriemann.geometry.base import logm as peer_logm
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
@@ -30,7 +32,13 @@ def digits_score(estimator):
 
 
 @pytest.mark.parametrize(
-    "estimator", [MHTClassifier(), SubspaceClassifier(), QueryDrivenClassifier(max_neighbors=9)]
+    "estimator",
+    [
+        MHTClassifier(),
+        SubspaceClassifier(),
+        QueryDrivenClassifier(max_neighbors=9),
+        AreaVote(SubspaceClassifier()),
+    ],
 )
 def test_scikit_learns_checks_pass(estimator):
     results = check_estimator(estimator, on_skip=None, on_fail=None)
@@ -120,3 +128,69 @@ def test_areas_vote_by_their_accuracy():
     vote = AreaVote(SubspaceClassifier("pca"), areas=[np.s_[:8], np.s_[56:], np.s_[:]])
     assert digits_score(vote) > 0.95
     assert vote.weights_.argmax() == 2
+
+
+CLASSIFIERS = [
+    MHTClassifier(),
+    SubspaceClassifier(),
+    QueryDrivenClassifier(max_neighbors=9),
+    AreaVote(SubspaceClassifier()),
+]
+
+
+def loud_channels(classes, seed):
+    """Return covariances in which each class has its own loud channel, and their labels."""
+    labels = np.arange(60) % classes
+    signals = np.random.default_rng(seed).normal(size=(60, 6, 80))
+    signals[np.arange(60), labels] *= 3
+    return signals @ signals.mT / 80, labels
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("classifier", CLASSIFIERS)
+def test_lie_lpp_feeds_a_classifier_whose_scores_agree_with_its_answers(classifier, classes):
+    pipeline = make_pipeline(LieLPP(4), clone(classifier)).fit(*loud_channels(classes, 0))
+    probes, truth = loud_channels(classes, 1)
+    scores = pipeline.decision_function(probes)
+    assert scores.shape == ((60,) if classes == 2 else (60, 4))
+    assert np.isfinite(scores).all()
+    best = scores > 0 if classes == 2 else scores.argmax(axis=1)
+    np.testing.assert_array_equal(best, pipeline.predict(probes))
+    assert np.mean(best == truth) > 0.9
+
+
+def test_matrices_are_scored_by_log_euclidean_distance():
+    (gallery, labels), (probes, _) = loud_channels(3, 0), loud_channels(3, 1)
+    distances = cdist(*(peer_logm(s).reshape(60, -1) for s in (probes, gallery)), "sqeuclidean")
+    expected = np.transpose([-distances[:, labels == label].min(axis=1) for label in range(3)])
+    scores = SubspaceClassifier("pca", 21).fit(gallery, labels).decision_function(probes)
+    np.testing.assert_allclose(scores, expected, rtol=1e-3)
+
+
+def test_lie_lpp_takes_windows_as_matrices_or_as_packed_logs():
+    frames = np.random.default_rng(0).normal(size=(300, 5)) * np.arange(1, 6)
+    stack, rows = (f(frames, 20, 5, 1e-3) for f in (spd.window_covariances, spd.window_logs))
+    expected = [np.cov(frames[i : i + 20].T, bias=True) for i in range(0, 281, 5)]
+    np.testing.assert_allclose(stack, expected + 1e-3 * np.eye(5))
+    fitted = LieLPP(3).fit(rows)
+    np.testing.assert_allclose(fitted.transform_logs(rows), fitted.transform_logs(stack), atol=1e-3)
+    for wrong in (rows[:, :-1], covariances(1, 6)[0]):
+        with pytest.raises(PyIndexError, match="expected a stack"):
+            LieLPP().fit(wrong)
+
+
+def test_lie_lpp_maps_each_region_by_its_own_matrix():
+    stack, labels = covariances(90, 5).reshape(30, 3, 5, 5), np.arange(30) % 2
+    fitted, logs = LieLPP(2).fit(stack, labels), peer_logm(stack)
+    expected = fitted.components_.mT @ (logs - logs.mean(axis=0)) @ fitted.components_
+    np.testing.assert_allclose(fitted.transform_logs(stack), expected, atol=1e-4)
+    assert SubspaceClassifier().fit(fitted.transform(stack), labels).n_features_in_ == 9
+    with pytest.raises(PyIndexError, match="3 per sample"):
+        fitted.transform(stack[:, 0])
+
+
+def test_by_default_small_matrices_are_unchanged():
+    stack = covariances(20, 32)
+    np.testing.assert_allclose(LieLPP().fit_transform(stack), stack, atol=1e-5)
+    assert LieLPP(centre=False).fit(stack).components_.shape == (32, 26)
+    assert LieLPP().fit(covariances(20, 40)).components_.shape == (40, 32)
