@@ -8,6 +8,7 @@ from pyindex.arrays import Floats
 # Standardising every channel instead costs 3 points on hdm05-1, where a joint's reach matters.
 _SAME_UNIT = (1 / 30, 4)
 _ROUNDING = 1e-5  # A channel that varies by less than this share of its size is constant.
+_ZERO = 1e-12  # One this much smaller than the largest holds what rounding left of a zero.
 
 
 def channel_scales(deviations: Floats, sizes: Floats) -> Floats:
@@ -16,7 +17,7 @@ def channel_scales(deviations: Floats, sizes: Floats) -> Floats:
     Channels in one unit share a scale, and keep their proportions. Any other is given the size of
     the median channel. The result's mean variance is 1.
     """
-    varies = deviations > _ROUNDING * sizes
+    varies = deviations > np.maximum(_ROUNDING * sizes, _ZERO * deviations.max())
     if not varies.any():
         return np.where(sizes > 0, sizes, 1.0)
     ratios = deviations / np.quantile(deviations[varies], 0.5, method="higher")

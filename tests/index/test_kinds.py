@@ -12,6 +12,7 @@ import pyindex
 from benchmarks import protocols
 from pyindex import InputError, Sample, Samples
 from pyindex.cli import main
+from pyindex.descriptors.units import channel_scales
 from tests.subjects import best, save, shot
 
 
@@ -162,6 +163,11 @@ def test_a_channel_in_another_unit_changes_nothing(kind, tmp_path):
     large, small = scores(1000), scores(0.001)
     assert np.allclose(large, small, atol=0.02)
     assert (large.argmax(axis=1) == scores(1).argmax(axis=1)).all()
+
+
+def test_a_channel_of_rounding_errors_is_not_magnified():
+    scales = channel_scales(np.array([2, 2, 2, 1e-16]), np.array([9, 9, 9, 4e-16]))
+    assert np.allclose(scales, scales[0])
 
 
 @pytest.mark.parametrize("kind", ["sequence", "spd", "vector"])
