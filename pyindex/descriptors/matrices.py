@@ -1,7 +1,7 @@
 """Logs of ready SPD matrices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -26,7 +26,8 @@ _RIDGE = 1e-2
 class Tangent(Feature, stored_as="Tangent"):
     """log(W S W' + ridge I), where W brings the gallery's mean to I: the tangent space there."""
 
-    whitener: Annotated[tuple[float, ...], StoredAs("whitener")]
+    # Each query hashes its features, and would spend a tenth of its time on these numbers.
+    whitener: Annotated[tuple[float, ...], StoredAs("whitener")] = field(hash=False)
     ridge: Annotated[float, StoredAs("ridge")]
 
     def describe(self, batch: Batch) -> Floats:
@@ -57,7 +58,7 @@ class Logarithm(Feature, stored_as="Logarithm"):
     It serves `features="plain"`, and models of format 0001.
     """
 
-    whitener: Annotated[tuple[float, ...], StoredAs("whitener")]
+    whitener: Annotated[tuple[float, ...], StoredAs("whitener")] = field(hash=False)
     ridge: Annotated[float, StoredAs("ridge")]
 
     def describe(self, batch: Batch) -> Floats:

@@ -81,7 +81,9 @@ BASELINES = {
     "patches": Regions("patches", 32, (), grid=1, ridge=1e-5, with_mean=False),
 }
 _PRIOR = ("detailed", "object", "texture")
-_MIN_COLOUR_SHARE = 0.9  # By default, colour is used if more than this share of pictures has it.
+# By default, colour is used if more than this share of the pictures has it. Beside a grey collection
+# it gains several points, and where each subject has grey pictures too it costs about one.
+_MIN_COLOUR_SHARE = 0.25
 
 
 def picture_search_space(
@@ -90,12 +92,11 @@ def picture_search_space(
     """Make the search space for `features`, which is "auto" or presets joined by plus signs.
 
     With `mirror` None, both variants of a preset are offered. With `colour` None, colour is used if
-    nearly all of `pictures` have it.
+    enough of `pictures` have it.
     """
     if colour is None:
-        colour = sum(len(picture["chroma"]) > 0 for picture in pictures) > _MIN_COLOUR_SHARE * len(
-            pictures
-        )
+        coloured = sum(len(picture["chroma"]) > 0 for picture in pictures)
+        colour = coloured > _MIN_COLOUR_SHARE * len(pictures)
     presets = search_space_for(
         features.replace(":mirrored", ""), dict(PRESETS), _PRIOR, dict(BASELINES)
     )

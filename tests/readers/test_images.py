@@ -89,6 +89,7 @@ def test_grey_and_colour_mix_in_a_gallery_and_among_probes(photos, path):
     assert [best(photos, grey) for grey in greys.values()] == list(PHOTOS)
     mixed = [Sample(greys[name] if i % 2 else PHOTOS[name], name) for i, name in enumerate(PHOTOS)]
     with pyindex.build(mixed, path) as index:
+        assert index.info().model.settings["colour"]
         for pictures in (greys, PHOTOS):
             assert [best(index, picture) for picture in pictures.values()] == list(PHOTOS)
 
