@@ -81,8 +81,8 @@ BASELINES = {
     "patches": Regions("patches", 32, (), grid=1, ridge=1e-5, with_mean=False),
 }
 _PRIOR = ("detailed", "object", "texture")
-# By default, colour is used if more than this share of the pictures has it. Beside a grey collection
-# it gains several points, and where each subject has grey pictures too it costs about one.
+# By default, colour is used if more than this share of the pictures has it. Beside a grey set it
+# gains several points, and where each subject has grey pictures too it costs about one.
 _MIN_COLOUR_SHARE = 0.25
 
 
