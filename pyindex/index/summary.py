@@ -87,7 +87,7 @@ def _model_info(state: State, decider: Decider) -> ModelInfo:
         ],
         named=named,
         tested_identities=len(np.unique(held_out.labels)) if held_out else 0,
-        close_pairs=[(first, second) for first, second in map(gallery.names_of, pairs)],
+        close_pairs=[(min(names), max(names)) for names in map(gallery.names_of, pairs)],
         bins=gallery.names_of(np.intersect1d(bins, gallery.identities)),
     )
 

@@ -1,13 +1,13 @@
 """The search for features and other hyperparameters, by cross-validation."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache, partial
 
 from pyindex.arrays import Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
-from pyindex.learning.folds import sample_folds
+from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
 from pyindex.learning.model import FEWEST_IDENTITIES
 from pyindex.learning.scoring import SCORINGS
@@ -49,6 +49,7 @@ def choose(
     )
     labels = dense_labels(labels)
     folds = sample_folds(labels, groups, enough=max(_ENOUGH_PROBES, len(labels) // 3))
+    folds = _without_zero_probes(folds, described)
     if search_space.threshold and labels.max() + 1 < FEWEST_IDENTITIES:
         return hyperparameters
     if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
@@ -69,6 +70,15 @@ def choose(
     ):
         hyperparameters = _choose_keep(validator, hyperparameters)
     return hyperparameters
+
+
+def _without_zero_probes(folds: Sequence[Fold], described: Mapping[str, Descriptors]) -> list[Fold]:
+    """A zero vector is a failed embedding. Its error would otherwise count against the cosine."""
+    for feature in described.values():
+        if not feature.are_logs:
+            usable = feature.values.any(axis=(1, 2))
+            folds = [Fold(kept, held[usable[held]]) for kept, held in folds]
+    return [fold for fold in folds if len(fold.held)]
 
 
 def _choose_features(
