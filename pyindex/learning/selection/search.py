@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache, partial
 
+import numpy as np
+
 from pyindex.arrays import Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
 from pyindex.learning.folds import Fold, sample_folds
@@ -76,7 +78,7 @@ def _without_zero_probes(folds: Sequence[Fold], described: Mapping[str, Descript
     """A zero vector is a failed embedding. Its error would otherwise count against the cosine."""
     for feature in described.values():
         if not feature.are_logs:
-            usable = feature.values.any(axis=(1, 2))
+            usable = np.abs(feature.values).max(axis=(1, 2)) > 0
             folds = [Fold(kept, held[usable[held]]) for kept, held in folds]
     return [fold for fold in folds if len(fold.held)]
 
