@@ -101,3 +101,8 @@ def top_k(scores: Floats, count: int) -> Ints:
 def take_per_row(table: NDArray[Any], columns: Ints) -> NDArray[Any]:
     """Return `table[i, columns[i]]` for each row i."""
     return table[np.arange(len(table))[:, None], columns]
+
+
+def row_blocks(array: NDArray[Any], size: int) -> list[NDArray[Any]]:
+    """Split an array into views of at most `size` rows. An empty array gives one empty block."""
+    return np.split(array, range(size, len(array), size))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyindex.arrays import Bools, Floats, Ints, take_per_row, top_k
+from pyindex.arrays import Bools, Floats, Ints, row_blocks, take_per_row, top_k
 
 SCORES_PER_BLOCK = 1 << 20  # Larger blocks take more memory, and fewer calls of BLAS.
 _PROBES_PER_BLOCK = 256
@@ -53,5 +53,5 @@ def nearest_euclidean(probes: Floats, points: Floats, count: int = 1) -> Ints:
     # Distances from dot products lose digits far from the origin, so it moves to one of the points.
     probes, points = (np.subtract(side, points[0], dtype=np.float64) for side in (probes, points))
     offsets, count = np.vecdot(points, points) / 2, min(count, len(points))
-    blocks = np.split(probes, range(_PROBES_PER_BLOCK, len(probes), _PROBES_PER_BLOCK))
+    blocks = row_blocks(probes, _PROBES_PER_BLOCK)
     return np.vstack([nearest(block, points, count, offsets=offsets)[0] for block in blocks])

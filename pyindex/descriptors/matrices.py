@@ -1,5 +1,6 @@
 """Logs of ready SPD matrices."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,8 +24,8 @@ _RIDGE = 1e-2
 
 
 @dataclass(frozen=True)
-class Tangent(Feature, stored_as="Tangent"):
-    """log(W S W' + ridge I), where W brings the gallery's mean to I: the tangent space there."""
+class WhitenedLog(Feature, stored_as=None):
+    """The log of a matrix S after whitening by W, which `whitener` holds row by row."""
 
     # Each query hashes its features, and would spend a tenth of its time on these numbers.
     whitener: Annotated[tuple[float, ...], StoredAs("whitener")] = field(hash=False)
@@ -32,6 +33,19 @@ class Tangent(Feature, stored_as="Tangent"):
 
     def describe(self, batch: Batch) -> Floats:
         return native.pack(self.logs(stacked(batch.inputs, "matrix")))[:, None]
+
+    @abstractmethod
+    def logs(self, matrices: Floats) -> Floats:
+        """Return the symmetric logs of a stack of matrices."""
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return np.reshape(self.whitener, (round(len(self.whitener) ** 0.5), -1))
+
+
+@dataclass(frozen=True)
+class Tangent(WhitenedLog, stored_as="Tangent"):
+    """log(W S W' + ridge I), where W brings the gallery's mean to I: the tangent space there."""
 
     def logs(self, matrices: Floats) -> Floats:
         whitened = self._matrix @ matrices @ self._matrix.T
@@ -46,32 +60,18 @@ class Tangent(Feature, stored_as="Tangent"):
             )
             return logs
 
-    @cached_property
-    def _matrix(self) -> Floats:
-        return _square(self.whitener)
-
 
 @dataclass(frozen=True)
-class Logarithm(Feature, stored_as="Logarithm"):
+class Logarithm(WhitenedLog, stored_as="Logarithm"):
     """log(W S W + ridge I), with a symmetric W that brings the gallery's matrices near I.
 
     It serves `features="plain"`, and models of format 0001.
     """
 
-    whitener: Annotated[tuple[float, ...], StoredAs("whitener")] = field(hash=False)
-    ridge: Annotated[float, StoredAs("ridge")]
-
-    def describe(self, batch: Batch) -> Floats:
-        return native.pack(self.logs(stacked(batch.inputs, "matrix")))[:, None]
-
     def logs(self, matrices: Floats) -> Floats:
         # Whitening magnifies the rounding that a singular matrix came with, so that goes first.
         whitened = self._matrix @ spd.expm(spd.raw_logm(matrices)) @ self._matrix
         return spd.raw_logm((whitened + whitened.mT) / 2 + self.ridge * np.eye(len(self._matrix)))
-
-    @cached_property
-    def _matrix(self) -> Floats:
-        return _square(self.whitener)
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,6 @@ def matrix_search_space(features: str, inputs: Sequence[ArrayDict]) -> SearchSpa
     recentred = Tangent(_flat(spd.expm(-mean_log / 2) @ standardise), _RIDGE)
     offered = search_space_for(features, {"recentred": recentred}, ("recentred",), {"plain": plain})
     return replace(offered, shrinkages=_SHRINKAGES, euclidean=True)
-
-
-def _square(flat: tuple[float, ...]) -> Floats:
-    return np.reshape(flat, (round(len(flat) ** 0.5), -1))
 
 
 def _flat(matrix: Floats) -> tuple[float, ...]:

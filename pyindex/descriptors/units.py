@@ -8,7 +8,7 @@ from pyindex.arrays import Floats
 # Standardising every channel instead costs 3 points on hdm05-1, where a joint's reach matters.
 _SAME_UNIT = (1 / 30, 4)
 _ROUNDING = 1e-5  # A channel that varies by less than this share of its size is constant.
-_ZERO = 1e-12  # One this much smaller than the largest holds what rounding left of a zero.
+_ZERO = 1e-12  # A channel under this share of the largest one is a zero with rounding errors.
 
 
 def channel_scales(deviations: Floats, sizes: Floats) -> Floats:

@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pyindex import spd
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Floats, Ints, row_blocks
 
 _PROBES_AT_ONCE = 256
 
@@ -42,7 +42,7 @@ class VectorClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ValueError
             If `X` is not finite, or has other columns than in `fit`.
         """
-        blocks = _blocks(self._probes(X))
+        blocks = row_blocks(self._probes(X), _PROBES_AT_ONCE)
         best: Ints = np.concatenate([self._scores(block).argmax(axis=1) for block in blocks])
         return self.classes_[best]
 
@@ -67,7 +67,8 @@ class VectorClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ValueError
             If `X` is not finite, or has other columns than in `fit`.
         """
-        scores = np.vstack([self._scores(block) for block in _blocks(self._probes(X))])
+        blocks = row_blocks(self._probes(X), _PROBES_AT_ONCE)
+        scores = np.vstack([self._scores(block) for block in blocks])
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def __sklearn_tags__(self) -> Any:
@@ -98,7 +99,3 @@ def _vectors(X: ArrayLike) -> ArrayLike:
         return X
     rows = spd.pack(spd.logm(X, name="X"))
     return rows.reshape(shape[0], np.prod(rows.shape[1:]))
-
-
-def _blocks(points: Floats) -> list[Floats]:
-    return np.split(points, range(_PROBES_AT_ONCE, len(points), _PROBES_AT_ONCE))

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from pyindex.arrays import Floats
+from pyindex.arrays import Floats, row_blocks
 from pyindex.configuration import Configuration
 from pyindex.errors import BusyError
 from pyindex.jobs import Job
@@ -153,7 +153,7 @@ class _Refit:
         with _leased(self._store, version.id) as txn:
             persistence.save(txn, version)
         done, size = 0, self._config.kind_spec.batch
-        for rows in np.split(np.argsort(ids), range(size, len(ids), size)):
+        for rows in row_blocks(np.argsort(ids), size):
             _write(self._store, version, ids[rows].tolist(), [whole[rows] for whole in descriptors])
             self._job.report("indexing", done := done + len(rows), len(everyone.ids))
         return version

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
-from pyindex.arrays import Bytes, finite_array
+from pyindex.arrays import Bytes, finite_array, row_blocks
 from pyindex.errors import InputError, MissingExtraError
 from pyindex.readers import depth, tiff
 from pyindex.readers.orientation import orientation_turn
@@ -131,7 +131,7 @@ def _reduced_in_strips(pixels: Bytes, box: Sequence[float] | None, min_side: int
         pixels = pixels[top:bottom, left:right]
     if (factor := max(pixels.shape[:2]) // min_side) <= 1:
         return np.ascontiguousarray(pixels)
-    strips = np.split(pixels, range(32 * factor, len(pixels), 32 * factor))
+    strips = row_blocks(pixels, 32 * factor)
     return np.vstack([np.asarray(Image.fromarray(strip).reduce(factor)) for strip in strips])
 
 

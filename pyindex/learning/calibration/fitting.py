@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyindex.arrays import Bools, Floats, Ints, dense_labels
+from pyindex.arrays import Bools, Floats, Ints, dense_labels, row_blocks
 from pyindex.learning.calibration.suspects import Population, cohesion, find_close_identities
 from pyindex.learning.calibration.tails import StrangerTails, fisher
 from pyindex.learning.groups import GroupIndex
@@ -123,7 +123,7 @@ def fit_calibration(
 def score_all(gallery: Floats, labels: Ints, probes: Floats, scoring: str) -> Floats:
     """The z of each probe against each label, and -inf against a label that has no samples."""
     scorer = IdentityScorer.of(gallery, GroupIndex.of(labels))
-    blocks = np.split(probes, range(_PROBES_AT_ONCE, len(probes), _PROBES_AT_ONCE))
+    blocks = row_blocks(probes, _PROBES_AT_ONCE)
     z = np.vstack([fisher(scorer.score_all(block, scoring)) for block in blocks])
     z[:, scorer.group_index.counts == 0] = -np.inf
     return z

@@ -35,7 +35,7 @@ class Subspace:
 
 
 def lifted(points: Floats, height: float) -> Floats:
-    """Put a constant column first. Seen from far below a plane, angles follow distances in it."""
+    """Prepend a column of `height`, so that angles between rows follow their distances."""
     return np.concatenate([np.full((len(points), 1), height, points.dtype), points], axis=1)
 
 
