@@ -59,7 +59,7 @@ class RefitOptions(TypedDict, total=False):
     scoring: Literal["mean", "nearest"] | None
     """Whether an identity is scored by the mean of its samples, or by the nearest one."""
     height: int | None
-    """How often the gallery is halved to make local models. With 0, there is one global model."""
+    """The MHT has up to 2 ** height cells for local models. With 0, one global model answers."""
 
 
 class BuildOptions(RefitOptions, total=False):

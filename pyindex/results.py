@@ -21,7 +21,8 @@ class Match:
     identity: str
     """The identity's name."""
     score: float
-    """From -1 to 1, and higher is better. Compare scores only within one model version."""
+    """From -1 to 1, and higher is better. Compare scores only within one model version, and in
+    a mixed gallery only within one population."""
     sample: str
     """The key of the identity's sample that is most like the probe."""
 
@@ -161,11 +162,19 @@ class NodeInfo:
     leaves: tuple[int, ...]
     """The positions of the leaves below it."""
     samples: int
-    """How many samples its subspace was fitted to."""
+    """How many of the samples that the model was fitted to lie in its leaves."""
     accuracy: float | None
-    """Its rank-1 on the held-out samples that fell into its leaves, or None if none did."""
+    """Its rank-1 on the held-out samples that fell into its leaves, or None if it was not tried."""
     used: bool
     """Whether it answers for any leaf."""
+    identities: int = 0
+    """How many identities lie in its leaves now."""
+    examples: list[str] = field(default_factory=list)
+    """The names of a few of them."""
+    features: str | None = None
+    """The features that its subspace reads, if it is below the root and answers."""
+    threshold: float | None = None
+    """The score that a typical match needs there, if it has a calibration of its own."""
 
 
 @dataclass(frozen=True)
@@ -190,7 +199,8 @@ class ModelInfo:
     strangers: int
     """How many samples of strangers that rests on."""
     threshold: float
-    """The score that a typical match needs to be known."""
+    """The score that a typical match needs to be known. In a mixed gallery it is that of the
+    largest population, and `nodes` has the others'."""
     false_accept_interval: tuple[float, float] | None
     """Where the true rate lies with 95% confidence, given the number of strangers."""
     nodes: list[NodeInfo]

@@ -1,20 +1,20 @@
 """The index's fitting and ranking of vectors, as a classifier."""
 
-from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyindex.arrays import Floats, Ints, dense_labels, take_per_row
+from pyindex.arrays import Floats, Ints, dense_labels, take_per_row, top_k
 from pyindex.descriptors.feature import SearchSpace
 from pyindex.descriptors.vectors import views_of
 from pyindex.estimators.base import VectorClassifier
+from pyindex.learning.fold_fitter import FoldFitter
 from pyindex.learning.folds import subsample
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Overrides
 from pyindex.learning.mht.local_models import RERANKED
-from pyindex.learning.model import FoldFitter, Model
+from pyindex.learning.model import Model
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.selection.search import choose
 from pyindex.learning.transforms.embedding import Descriptors
@@ -24,7 +24,7 @@ _SELECTION_SAMPLES = 4000
 
 
 class MHTClassifier(VectorClassifier):
-    """A discriminant subspace, with a Model Hierarchical Tree (MHT) of local models inside it.
+    """A discriminant subspace, with a Model Hierarchical Tree (MHT) of local ones.
 
     A parameter left as None is chosen by cross-validation. The scores of `decision_function` are
     the root's cosines. Where a local model reorders the best classes, they trade their scores.
@@ -32,7 +32,7 @@ class MHTClassifier(VectorClassifier):
     Parameters
     ----------
     height : int from 0 to 8, optional
-        How often the gallery is halved to make local models. With 0, one global model answers.
+        The tree has up to 2 ** height cells. With 0, one global model answers.
     shrinkage : float, optional
         The subspace's ridge, from 0.0001 up. With infinity there is no subspace.
     dimension : int from 2 to 4096, optional
@@ -93,21 +93,19 @@ class MHTClassifier(VectorClassifier):
         candidates = {
             name: Descriptors(view.of(points[some]), False) for name, view in views.items()
         }
-        self.choice_ = choose(
-            candidates,
-            labels[some],
-            units[some],
-            SearchSpace(dict(views), tuple(views)[:1]),
-            overrides,
-        )
+        search_space = SearchSpace(dict(views), tuple(views)[:1])
+        self.choice_ = choose(candidates, labels[some], units[some], search_space, overrides)
         self.view_ = views[self.choice_.features[0]]
 
-        described = [Descriptors(self.view_.of(points), False)]
-        model, vectors, _ = Model.fit(
-            FoldFitter(described, labels, units, self.choice_), self.height
-        )
-        self.embedding_, self.mht_ = model.embedding, model.mht
-        self.enrolled_ = IdentityScorer.of(vectors, GroupIndex.of(labels))
+        described = self.view_.of(points)
+        fitter = FoldFitter([Descriptors(described, False)], labels, units, self.choice_)
+        model, vectors, _ = Model.fit(fitter, np.unique(labels), search_space, overrides)
+        self.embedding_, self.mht_, by_label = model.embedding, model.mht, GroupIndex.of(labels)
+        self.leaves_ = self.mht_.leaves_of(by_label.sums(vectors))
+        self.enrolled_ = {
+            node: IdentityScorer.of(local.embed([described], vectors), by_label)
+            for node, local in self.mht_.local_models.items()
+        } | {self.mht_.root: IdentityScorer.of(vectors, by_label)}
         return self
 
     def answering_nodes(self, X: ArrayLike) -> Ints:
@@ -130,19 +128,32 @@ class MHTClassifier(VectorClassifier):
         ValueError
             If `X` is not finite, or has other columns than in `fit`.
         """
-        points = self._probes(X)
-        return self.mht_.answering_nodes(self._embed(points))
+        return self._nodes(self._at_root(self._probes(X))[2])
 
-    def _embed(self, points: Floats) -> Floats:
-        return self.embedding_([self.view_.of(points)])
+    def _at_root(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """The probes' descriptors, their vectors, and their scores against every class."""
+        vectors = self.embedding_([described := self.view_.of(points)])
+        scores = self.enrolled_[self.mht_.root].score_all(vectors, self.choice_.scoring)
+        return described, vectors, scores
+
+    def _nodes(self, scores: Floats) -> Ints:
+        nodes: Ints = self.mht_.best_nodes[self.leaves_[scores.argmax(axis=1)]]
+        return nodes
 
     def _scores(self, points: Floats) -> Floats:
-        probes = self._embed(points)
-        scores = self.enrolled_.score_all(probes, self.choice_.scoring)
-        labels = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
-        score_in = partial(self.enrolled_.score_in, scoring=self.choice_.scoring)
-        order = self.mht_.rank(probes, labels, scores, score_in, RERANKED)[0]
-        best = -np.sort(-take_per_row(scores, order), axis=1)
+        described, vectors, scores = self._at_root(points)
+        order, nodes = top_k(scores, RERANKED), self._nodes(scores)
+        best = take_per_row(scores, order)
+        for node, model in self.mht_.local_models.items():
+            if len(rows := np.flatnonzero(nodes == node)):
+                probes, scoring = (
+                    model.embed([described[rows]], vectors[rows]),
+                    model.hyperparameters.scoring,
+                )
+                local = self.enrolled_[node].score(probes, order[rows], scoring)[0]
+                inside = np.isin(self.leaves_[order[rows]], self.mht_.nodes[node].leaves)
+                keys = model.sort_keys(local, best[rows], inside)
+                order[rows] = take_per_row(order[rows], top_k(keys, RERANKED))
         best[:, 0] = np.nextafter(best[:, 0], np.inf)  # The tree's choice also wins a tie.
         np.put_along_axis(scores, order, best, axis=1)
         return scores

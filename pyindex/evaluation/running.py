@@ -13,6 +13,7 @@ from pyindex.index.index import Index
 from pyindex.ingest.reading import Source
 from pyindex.jobs import Job, Progress, batched
 from pyindex.learning.folds import identity_folds, sample_folds, subsample
+from pyindex.models.stored import StoredSamples
 from pyindex.models.training import SampleLabels, train_in_memory
 from pyindex.query.query import Query
 from pyindex.readers.samples import Sample
@@ -126,8 +127,11 @@ def _fit_fold(
     ids, keys, labels, *_ = zip(*rows, strict=True)
     gallery = Gallery.of(version, vectors, ids, labels, keys, names)
     gallery = tune(gallery, may_cluster=not config.overrides.scoring)
-    rate = config.false_accept_rate
-    return Query(config, gallery, lambda some: {i: inputs[i] for i in some}, RANKS, rate)
+    stored = StoredSamples(
+        lambda some: {i: inputs[i] for i in some},
+        lambda _, some: {i: encoded[i].reduced for i in some},
+    )
+    return Query(config, gallery, stored, RANKS, config.false_accept_rate)
 
 
 def _enrolled_copy(index: Index, probe: Sample) -> str | None:

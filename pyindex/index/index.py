@@ -19,6 +19,7 @@ from pyindex.ingest import editing
 from pyindex.ingest.reading import Source, SourceReader
 from pyindex.ingest.writer import Writer
 from pyindex.jobs import Job, Progress
+from pyindex.models.stored import StoredSamples
 from pyindex.networks.network import Network
 from pyindex.query.query import EmptyQuery, Query
 from pyindex.readers.samples import Sample, several
@@ -60,7 +61,7 @@ class Index:
     def __init__(self, database: Database, network: Network | None) -> None:
         self._database, self._network = database, network
         self._snapshots = SnapshotLoader(database)
-        self._writer = Writer(database, self._snapshots)
+        self._writer, self._stored = Writer(database, self._snapshots), StoredSamples.of(database)
 
     def __enter__(self) -> Self:
         return self
@@ -413,7 +414,7 @@ class Index:
     def info(self) -> Info:
         """Return the sizes, the settings, the accuracy to expect, and what needs attention."""
         with self._snapshots.reading() as (txn, snapshot):
-            return summary.summarise(txn, snapshot.gallery, samples.input_source(self._database))
+            return summary.summarise(txn, snapshot.gallery, self._stored)
 
     # Writes
 
@@ -746,4 +747,4 @@ class Index:
         rate = config.false_accept_rate if rate is None else check_rate(rate)
         if snapshot.gallery is None:
             return EmptyQuery(config)
-        return Query(config, snapshot.gallery, samples.input_source(self._database), int(k), rate)
+        return Query(config, snapshot.gallery, self._stored, int(k), rate)

@@ -8,27 +8,30 @@ import numpy as np
 
 from pyindex.arrays import Floats, Ints
 from pyindex.configuration import Configuration
-from pyindex.learning.model import FEWEST_IDENTITIES
+from pyindex.learning.calibration.tails import wilson_interval
+from pyindex.learning.fold_fitter import FEWEST_IDENTITIES
 from pyindex.models import refitting
+from pyindex.models.stored import StoredSamples
 from pyindex.query.deciding import Decider
+from pyindex.query.routing import Router
 from pyindex.results import Alias, Info, ModelInfo, NodeInfo
 from pyindex.search.gallery import Gallery
 from pyindex.store import corpora, identities
-from pyindex.store.samples import InputSource
 from pyindex.store.transaction import State, Transaction
 
 _POOR = 0.8  # Below this rank-1, the notes say what to try.
 _STALE = 1.5  # The figures are withheld once the gallery has grown or shrunk by this factor.
 _NAMES_SHOWN = 5
+_EXAMPLES = 3
 
 
-def summarise(txn: Transaction, gallery: Gallery | None, stored_inputs: InputSource) -> Info:
+def summarise(txn: Transaction, gallery: Gallery | None, stored: StoredSamples) -> Info:
     state, config = txn.state, Configuration.from_json(txn.state.options)
     model, notes = None, []
     if gallery:
-        decider = Decider.of(gallery, stored_inputs, config.false_accept_rate)
-        model = _model_info(state, decider)
-        notes = [*_figure_notes(state, model, gallery), *_label_notes(model, decider)]
+        router = Router.of(gallery, stored, config.false_accept_rate)
+        model = _model_info(state, router)
+        notes = [*_figure_notes(state, model, gallery), *_label_notes(model, router)]
     return Info(
         txn.name,
         config.kind,
@@ -55,20 +58,22 @@ def _columns(config: Configuration) -> tuple[list[str], list[str]]:
     return list(layout.names) or [name for name in numbered if name not in left_out], left_out
 
 
-def _model_info(state: State, decider: Decider) -> ModelInfo:
-    gallery, version = decider.gallery, decider.gallery.version
-    mht, calibration = version.model.mht, version.calibration
-    held_out, tails, used = calibration.held_out, calibration.tails, set(mht.best_nodes.tolist())
+def _model_info(state: State, router: Router) -> ModelInfo:
+    gallery, shares = router.local.gallery, router.decided_by()
+    version, calibrations = gallery.version, [decider.calibration for decider, _ in shares]
+    found = [_held_out(decider, None if len(shares) == 1 else ids) for decider, ids in shares]
+    owners, right, chances = map(np.concatenate, zip(*found, strict=True))
     accuracy = named = None
-    is_testable = calibration.is_representative and len(calibration.identities) > 1
-    if held_out and is_testable and not _is_stale(state, gallery):
-        local_gain = mht.lead / max(1, mht.nodes[-1].tested)
-        accuracy = min(1, _mean_over_identities(held_out.right, held_out.labels) + local_gain)
-        named = _mean_over_identities(decider.expected_named(), held_out.labels)
-    pairs, bins = (
-        calibration.identities[calibration.close_pairs],
-        calibration.identities[calibration.bins],
-    )
+    root = version.fitted_calibration
+    if len(owners) and root.is_representative and len(root.identities) > 1:
+        accuracy = _mean_over_identities(right, owners) + version.model.mht.second_opinions_gain
+        accuracy, named = min(1, accuracy), _mean_over_identities(chances, owners)
+    if _is_stale(state, gallery):
+        accuracy = named = None
+    tails = [calibration.tails for calibration in calibrations if calibration.tails]
+    strangers = sum(each.strangers for each in tails)
+    pairs = np.concatenate([c.identities[c.close_pairs] for c in calibrations])
+    bins = np.concatenate([c.identities[c.bins] for c in calibrations])
     pairs = pairs[np.isin(pairs, np.setdiff1d(gallery.identities, bins)).all(axis=1)]
     return ModelInfo(
         version=version.id,
@@ -76,19 +81,46 @@ def _model_info(state: State, decider: Decider) -> ModelInfo:
         fitted_identities=version.training_counts.fitted_identities,
         settings=_settings(gallery),
         accuracy=accuracy,
-        held_out=len(held_out.labels) if held_out else 0,
-        calibrated=tails is not None,
-        strangers=tails.strangers if tails else 0,
-        threshold=decider.threshold,
-        false_accept_interval=tails.interval(decider.rate) if tails else None,
-        nodes=[
-            NodeInfo(node.parent, node.leaves, node.sample_count, node.accuracy, position in used)
-            for position, node in enumerate(mht.nodes)
-        ],
+        held_out=len(owners),
+        calibrated=bool(tails),
+        strangers=strangers,
+        threshold=router.threshold,
+        false_accept_interval=wilson_interval(router.rate, strangers) if tails else None,
+        nodes=[_node_info(router, position) for position in range(len(version.model.mht.nodes))],
         named=named,
-        tested_identities=len(np.unique(held_out.labels)) if held_out else 0,
-        close_pairs=[(min(names), max(names)) for names in map(gallery.names_of, pairs)],
+        tested_identities=len(np.unique(owners)),
+        close_pairs=list(
+            dict.fromkeys((min(names), max(names)) for names in map(gallery.names_of, pairs))
+        ),
         bins=gallery.names_of(np.intersect1d(bins, gallery.identities)),
+    )
+
+
+def _held_out(decider: Decider, identities: Ints | None) -> tuple[Ints, Floats, Floats]:
+    """Each held-out sample's identity, whether it was right, and its chance of being named."""
+    calibration = decider.calibration
+    if not (held_out := calibration.held_out):
+        return np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+    owners = calibration.identities[held_out.labels]
+    rows = slice(None) if identities is None else np.isin(owners, identities)
+    return owners[rows], held_out.right[rows].astype(float), decider.expected_named()[rows]
+
+
+def _node_info(router: Router, position: int) -> NodeInfo:
+    gallery, mht = router.local.gallery, router.local.mht
+    node, model = mht.nodes[position], mht.local_models.get(position)
+    members = np.flatnonzero(router.local.inside(position))
+    decider = router.deciders.get(position)
+    return NodeInfo(
+        node.parent,
+        node.leaves,
+        node.sample_count,
+        node.accuracy,
+        used=position in mht.best_nodes,
+        identities=len(members),
+        examples=sorted(gallery.names_of(members[:: 1 + len(members) // (_EXAMPLES + 1)])),
+        features="+".join(model.hyperparameters.features) if model else None,
+        threshold=decider.threshold if decider else None,
     )
 
 
@@ -101,11 +133,11 @@ def _settings(gallery: Gallery) -> dict[str, Any]:
         "shrinkage": None if chosen.no_projection else chosen.shrinkage,
         "dimension": model.width,
         "scoring": "looks" if gallery.ranks_by_prototypes else gallery.scoring,
-        "height": model.mht.tree.height,
+        "height": model.mht.height,
     }
 
 
-def _mean_over_identities(values: Floats | Any, labels: Ints) -> float:
+def _mean_over_identities(values: Floats, labels: Ints) -> float:
     counts = np.bincount(labels)
     return float((np.bincount(labels, values)[counts > 0] / counts[counts > 0]).mean())
 
@@ -144,7 +176,7 @@ def _figure_notes(state: State, model: ModelInfo, gallery: Gallery) -> Iterator[
         )
 
 
-def _label_notes(model: ModelInfo, decider: Decider) -> Iterator[str]:
+def _label_notes(model: ModelInfo, router: Router) -> Iterator[str]:
     if model.close_pairs:
         pairs = _listed([f"{first!r} and {second!r}" for first, second in model.close_pairs])
         yield (
@@ -156,10 +188,11 @@ def _label_notes(model: ModelInfo, decider: Decider) -> Iterator[str]:
             f"These look like a bin of many subjects: {_listed(list(map(repr, model.bins)))}. Give"
             " their samples the right identities with `pyindex update`, or remove them."
         )
-    if decider.rate >= 1 or not len(alone := decider.by_own_spread):
+    alone = np.concatenate([np.intersect1d(d.by_own_spread, ids) for d, ids in router.decided_by()])
+    if router.rate >= 1 or not len(alone):
         return
     if model.calibrated:
-        names = _listed(list(map(repr, decider.gallery.names_of(alone))))
+        names = _listed(list(map(repr, router.local.gallery.names_of(alone))))
         yield (
             f"These are unlike the rest, as if from another source or from one burst: {names}. They"
             " are known only by probes close to their own samples. Enrol more like them."

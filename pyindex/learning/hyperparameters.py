@@ -27,7 +27,7 @@ class Overrides:
     scoring: str | None = None
     """Score an identity by its `mean` or by its `nearest` sample."""
     height: int | None = None
-    """How often the gallery is halved to make local models. With 0, one global model answers."""
+    """The MHT has up to 2 ** height cells. With 0, one global model answers."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -8,7 +8,6 @@ import numpy as np
 from pyindex.arrays import ArrayDict, Floats, Ints
 from pyindex.kernels import native
 from pyindex.learning.groups import GroupIndex
-from pyindex.learning.transforms.subspaces import Subspace
 from pyindex.parallel import thread_count
 
 SCORINGS = ("mean", "nearest")
@@ -25,7 +24,7 @@ def combine(to_mean: Floats, to_nearest: Floats, scoring: str) -> Floats:
     return np.minimum(np.maximum(to_mean, 2 * to_nearest - 1), 1)
 
 
-def _lengths(sums: Floats) -> Floats:
+def lengths_of(sums: Floats) -> Floats:
     """Return the rows' lengths, kept above zero even where an identity's samples cancel out."""
     lengths: Floats = np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-3)
     return lengths
@@ -42,7 +41,7 @@ class IdentityScorer:
 
     @classmethod
     def of(cls, vectors: Floats, group_index: GroupIndex) -> Self:
-        return cls(vectors, group_index, _lengths(group_index.sums(vectors)))
+        return cls(vectors, group_index, lengths_of(group_index.sums(vectors)))
 
     def updated(self, vectors: Floats, group_index: GroupIndex, changed: Ints) -> Self:
         """Return a scorer for a gallery in which only the `changed` labels have other rows."""
@@ -50,7 +49,7 @@ class IdentityScorer:
             np.resize(self.lengths, len(group_index.counts)),
             group_index.present_among(changed),
         )
-        lengths[remaining] = _lengths(group_index.only(remaining).sums(vectors))
+        lengths[remaining] = lengths_of(group_index.only(remaining).sums(vectors))
         return type(self)(vectors, group_index, lengths)
 
     def to_arrays(self) -> ArrayDict:
@@ -92,16 +91,3 @@ class IdentityScorer:
             thread_count(),
         )
         return combine(total / self.lengths[candidates], nearest, scoring), rows
-
-    def score_in(
-        self, subspace: Subspace, probes: Floats, candidates: Ints, scoring: str
-    ) -> Floats:
-        """Score the candidates as `score` does, after projecting both sides into `subspace`."""
-        labels = np.unique(candidates[candidates >= 0])
-        group_index = self.group_index.only(labels)
-        projected = IdentityScorer.of(
-            subspace(self.vectors[group_index.members]),
-            GroupIndex(np.arange(len(group_index.members)), group_index.starts),
-        )
-        renumbered = np.where(candidates >= 0, np.searchsorted(labels, candidates), -1)
-        return projected.score(subspace(probes), renumbered, scoring)[0]

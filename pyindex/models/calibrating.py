@@ -6,20 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, Floats, dense_labels
+from pyindex.arrays import ArrayDict, Floats, Ints, dense_labels
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError, NotFoundError, StorageError
 from pyindex.jobs import Job
 from pyindex.learning.calibration.fitting import FEWEST_STRANGERS, score_all
 from pyindex.learning.calibration.tails import StrangerTails
+from pyindex.learning.groups import GroupIndex
 from pyindex.models import persistence
+from pyindex.models.stored import StoredSamples
 from pyindex.models.training import SampleLabels, Trainer
-from pyindex.models.version import ModelVersion
+from pyindex.models.version import GivenTails, ModelVersion
 from pyindex.store import models, samples, strangers
 from pyindex.store.codec import decode, encode
 from pyindex.store.database import Database
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Operation, Transaction
+
+_FEWEST_LEFT = FEWEST_STRANGERS // 2  # After removals, or of those who come to one node.
 
 
 def load_calibrated(txn: Transaction, model_id: int) -> ModelVersion:
@@ -57,24 +61,39 @@ def encode_strangers(prepared: Sequence[ArrayDict]) -> list[bytes]:
     return list(map(encode, prepared))
 
 
-def measure(
-    txn: Transaction, version: ModelVersion, inputs: Sequence[bytes]
-) -> StrangerTails | None:
-    """Score strangers against the whole gallery. That is slow, so `txn` should only be reading."""
-    if len(inputs) < FEWEST_STRANGERS // 2:  # Removals may have left too few.
-        return None
-    return StrangerTails.fit(_score(txn, version, inputs, None), np.arange(len(inputs)))
+def measure(txn: Transaction, version: ModelVersion, inputs: Sequence[bytes]) -> GivenTails:
+    """Score strangers against the whole gallery. That is slow, so `txn` should only be reading.
+
+    A node with its own calibration takes those who would come to it, if they are enough.
+    """
+    if len(inputs) < _FEWEST_LEFT:
+        return {}
+    ids, labels, vectors = _gallery(txn, version, None)
+    model, reduced = version.model, version.reduce(list(map(decode, inputs)))
+    mht, probes = model.mht, model.embedding.embed(reduced)
+    z = score_all(vectors, labels, probes, model.hyperparameters.scoring)
+    tails = {mht.root: StrangerTails.fit(z, np.arange(len(z)))}
+    leaves = mht.leaves_of(GroupIndex.of(labels).sums(vectors))
+    for node, local in mht.local_models.items():
+        comers = np.flatnonzero(mht.best_nodes[leaves[z.argmax(axis=1)]] == node)
+        if local.calibration and len(comers) >= _FEWEST_LEFT:
+            rows = np.flatnonzero(np.isin(leaves, mht.nodes[node].leaves)[labels])
+            gallery = StoredSamples.of(txn).local_vectors(version, local, ids[rows], vectors[rows])
+            theirs, scoring = local.embed(reduced, probes)[comers], local.hyperparameters.scoring
+            local_z = score_all(gallery, dense_labels(labels[rows]), theirs, scoring)
+            tails[node] = StrangerTails.fit(local_z, comers)
+    return tails
 
 
-def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> StrangerTails | None:
+def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> GivenTails:
     if not inputs:
-        return None
+        return {}
     if txn.state.model_id is None:
         raise NotFoundError(f"{txn.name}: it is empty. Add samples before calibrating.")
     return measure(txn, persistence.load(txn, txn.state.model_id), inputs)
 
 
-def save(txn: Transaction, inputs: Sequence[bytes], tails: StrangerTails | None) -> None:
+def save(txn: Transaction, inputs: Sequence[bytes], tails: GivenTails) -> None:
     strangers.replace(txn, inputs)
     if txn.state.model_id:
         persistence.save_given_tails(txn, txn.state.model_id, tails)
@@ -102,17 +121,17 @@ def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes
     if not (tails := version.fitted_calibration.tails):  # The gallery is too small to tell.
         return set()
     rule = tails.among(version.training_counts.identities, Configuration.false_accept_rate)
-    best = _score(txn, version, inputs, ids).max(axis=1)
+    (_, labels, vectors), probes = (
+        _gallery(txn, version, ids),
+        version.embed(list(map(decode, inputs))),
+    )
+    best = score_all(vectors, labels, probes, version.model.hyperparameters.scoring).max(axis=1)
     return {data for data, z in zip(inputs, best, strict=True) if z >= rule.threshold}
 
 
-def _score(
-    txn: Transaction, version: ModelVersion, inputs: Sequence[bytes], ids: Sequence[int] | None
-) -> Floats:
-    """The z of each input against the identities of these samples, or of all."""
-    _, labels, _, vectors = zip(*models.vectors(txn, version.id, ids), strict=True)
-    probes, scoring = (
-        version.embed(list(map(decode, inputs))),
-        version.model.hyperparameters.scoring,
-    )
-    return score_all(np.concatenate(vectors), dense_labels(np.concatenate(labels)), probes, scoring)
+def _gallery(
+    txn: Transaction, version: ModelVersion, ids: Sequence[int] | None
+) -> tuple[Ints, Ints, Floats]:
+    """The ids, labels and vectors of these samples, or of all."""
+    found, labels, _, vectors = zip(*models.vectors(txn, version.id, ids), strict=True)
+    return np.concatenate(found), dense_labels(np.concatenate(labels)), np.concatenate(vectors)

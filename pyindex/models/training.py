@@ -12,9 +12,10 @@ from pyindex.configuration import Configuration
 from pyindex.descriptors.feature import Feature
 from pyindex.jobs import Job, batched
 from pyindex.learning.calibration.fitting import Calibration, fit_calibration
+from pyindex.learning.fold_fitter import DECOYS, FoldFitter
 from pyindex.learning.folds import holding_units, subsample
 from pyindex.learning.hyperparameters import Hyperparameters
-from pyindex.learning.model import DECOYS, FoldFitter, Model
+from pyindex.learning.model import Model
 from pyindex.learning.selection.search import choose
 from pyindex.learning.transforms.embedding import Descriptors
 from pyindex.models.version import ModelVersion, TrainingCounts, describe, describe_stored
@@ -115,7 +116,7 @@ class Trainer:
 
         self.job.report("fitting the model")
         fitter = self._fitter(features, hyperparameters, some, described, examples)
-        model, _, folds = Model.fit(fitter, given.height)
+        model, _, folds = Model.fit(fitter, some.identities, search_space, given)
         calibration = fit_calibration(
             some.identities, model.embedding, fitter, folds, search_space.threshold
         )

@@ -1,13 +1,14 @@
 """One version of an index's model, which maps prepared inputs to unit vectors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, ArrayRows, Floats, quantise
+from pyindex.arrays import ArrayDict, ArrayRows, Floats, quantise, stacked
 from pyindex.descriptors.feature import Batch, Feature, InParts
 from pyindex.jobs import Job, batched
 from pyindex.learning.calibration.fitting import Calibration
@@ -16,6 +17,9 @@ from pyindex.learning.model import Model
 from pyindex.learning.transforms.embedding import FeatureTransform
 from pyindex.store.codec import decode_all, encode_rows
 from pyindex.store.models import EncodedVectors
+
+GivenTails: TypeAlias = dict[int, StrangerTails]
+"""By node, the tails of the strangers that a user gave, which stand in for held-out identities."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,6 @@ class TrainingCounts:
     fitted_identities: int
     next_identity_id: int
 
-    @property
-    def samples_per_identity(self) -> float:
-        return self.fitted_samples / self.fitted_identities
-
 
 @dataclass(frozen=True)
 class ModelVersion:
@@ -40,20 +40,18 @@ class ModelVersion:
     model: Model
     training_counts: TrainingCounts
     fitted_calibration: Calibration
-    given_tails: StrangerTails | None = None
-    """From the strangers that a user gave, which stand in for the held-out identities."""
+    given_tails: GivenTails = field(default_factory=dict)
 
     @cached_property
-    def calibration(self) -> Calibration:
-        if self.given_tails is None:
-            return self.fitted_calibration
-        # The given strangers were scored with no handicaps.
-        return replace(self.fitted_calibration, tails=self.given_tails, handicaps=np.zeros(0))
+    def calibrations(self) -> dict[int, Calibration]:
+        """The calibration of the root, and of each other node that has its own."""
+        mht = self.model.mht
+        fitted = {node: m.calibration for node, m in mht.local_models.items() if m.calibration}
+        fitted[mht.root] = self.fitted_calibration
+        return {node: each.with_tails(self.given_tails.get(node)) for node, each in fitted.items()}
 
-    def points(self, inputs: Sequence[ArrayDict]) -> Floats:
-        """The inputs' normalised descriptors, which the model's subspace turns into vectors."""
-        embedding = self.model.embedding
-        return embedding.normalise(embedding.reduce(describe(self.features, inputs)))
+    def reduce(self, inputs: Sequence[ArrayDict]) -> list[Floats]:
+        return self.model.embedding.reduce(describe(self.features, inputs))
 
     def embed(self, inputs: Sequence[ArrayDict]) -> Floats:
         return self.model.embedding(describe(self.features, inputs))
@@ -61,7 +59,7 @@ class ModelVersion:
     @property
     def reranks(self) -> bool:
         """Whether a later stage may reorder the identities that retrieval finds."""
-        return bool(self.model.mht.local_spaces or self.in_parts)
+        return bool(self.model.mht.local_models or self.in_parts)
 
     @cached_property
     def in_parts(self) -> tuple[InParts, FeatureTransform] | None:
@@ -81,6 +79,14 @@ class ModelVersion:
         vectors = self.model.embedding.embed(reduced).astype("<f4", copy=False)
         blobs = encode_rows(ArrayRows(compact)) if compact else [b""] * len(vectors)
         return list(map(EncodedVectors, map(np.ndarray.tobytes, vectors), blobs))
+
+    def decode(self, blobs: Sequence[bytes]) -> list[Floats]:
+        """The reduced descriptors that `encode` stored. Every feature must give logs."""
+        rows = decode_all(blobs)
+        return [
+            stacked(rows, f"step {position}") * stacked(rows, f"logs {position}")
+            for position in range(len(self.features))
+        ]
 
     def encode_inputs(
         self, inputs: Mapping[int, bytes], batch: int, job: Job

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,11 @@ from pyindex.learning.calibration.fitting import POOLS, Calibration
 from pyindex.learning.calibration.own_spread import Hull
 from pyindex.learning.calibration.suspects import cohesion
 from pyindex.learning.calibration.tails import GRID, DecisionRule, fisher, quantile
-from pyindex.models.version import describe_stored
+from pyindex.models.stored import StoredSamples
 from pyindex.results import Status
 from pyindex.search.gallery import Gallery
+from pyindex.search.local import LocalGallery
 from pyindex.search.retrieval import Candidates
-from pyindex.store.samples import InputSource
 
 STATUSES: tuple[Status, ...] = ("unknown", "doubtful", "known")
 UNKNOWN, DOUBTFUL, KNOWN = range(3)
@@ -44,20 +44,15 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True)
 class Decider:
-    """Decides for one gallery at one rate. Its arrays have an entry for each identity id."""
+    """Decides by one calibration at one rate. Its arrays have an entry for each identity id."""
 
     gallery: Gallery
-    stored_inputs: InputSource
+    local: LocalGallery | None
+    """The node whose calibration it is, or None for the root."""
+    calibration: Calibration
+    stored: StoredSamples
     rate: float
     _hulls: dict[int, Hull | None] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, gallery: Gallery, stored_inputs: InputSource, rate: float) -> Self:
-        """The gallery's decider, which is kept with it for as long as the rate stays the same."""
-        decider: Self | None = gallery.derived.get(cls)
-        if decider is None or decider.rate != rate:
-            decider = gallery.derived[cls] = cls(gallery.without_derived(), stored_inputs, rate)
-        return decider
 
     def identify(self, candidates: Candidates, points: Floats, pool: int = 1) -> Decisions:
         """Decide on each row's first candidate. `points` are the probes' normalised descriptors.
@@ -67,13 +62,13 @@ class Decider:
         if not candidates.scores.size:
             count = len(candidates.scores)
             return Decisions(np.full(count, UNKNOWN), np.full(count, np.nan), np.ones(count))
-        z = fisher(candidates.scores) - self._handicaps[candidates.identities]
+        z = self._scores_as_z(candidates)
         needed, risks = self._by_strangers(z, candidates.identities, pool)
         return self._conclude(z[:, 0], needed, risks, self._floor, candidates.identities, points)
 
     def verify(self, claim: Candidates, points: Floats) -> Decisions:
         """Decide on one claim. Its row has the claimed identity, and then the best other ones."""
-        z, tails = fisher(claim.scores) - self._handicaps[claim.identities], self._calibration.tails
+        z, tails = self._scores_as_z(claim), self.calibration.tails
         needed, risks = self._by_strangers(z, claim.identities, 1)
         floor = self._floor
         if tails and self._rule:
@@ -92,13 +87,13 @@ class Decider:
 
     def expected_named(self) -> Floats:
         """The chance that each of the calibration's held-out samples would be known and right."""
-        held_out, rule = self._calibration.held_out, self._rule
+        held_out, rule = self.calibration.held_out, self._rule
         assert held_out
         if self.rate >= 1:
             return held_out.right.astype(float)
         needed = rule.apply(held_out.best, held_out.runner_up)[0] if rule else self._least_needed
         chances = (held_out.right & (held_out.best >= needed)).astype(float)
-        ids = self._calibration.identities[held_out.labels]
+        ids = self.calibration.identities[held_out.labels]
         for id_ in np.intersect1d(ids, self.by_own_spread).tolist():
             hull = self._hull(id_)
             chances[ids == id_] *= hull.share_accepted(self._limit) if hull else 0
@@ -107,7 +102,7 @@ class Decider:
     @property
     def by_own_spread(self) -> Ints:
         """The identities that are known to have no others like them."""
-        present = self.gallery.identities
+        present = np.flatnonzero(self._counts)
         return np.extract(self._evidence[present] == _BY_OWN_SPREAD, present)
 
     def _by_strangers(self, z: Floats, identities: Ints, pool: int) -> tuple[Floats, Floats]:
@@ -116,7 +111,7 @@ class Decider:
             return np.full(len(z), self._least_needed), np.full(len(z), np.nan)
         scales = self._scales[identities]
         if pool > 1:
-            scales *= self._calibration.pool_scales[bisect_left(POOLS[:-1], pool)]
+            scales *= self.calibration.pool_scales[bisect_left(POOLS[:-1], pool)]
         scaled = self._scaled(z, scales)
         needed, risks = self._rule.apply(scaled[:, 0], scaled[:, 1:].max(axis=1, initial=-np.inf))
         return self._scaled(needed, 1 / scales[:, 0]), risks
@@ -130,7 +125,7 @@ class Decider:
         identities: Ints,
         points: Floats,
     ) -> Decisions:
-        if len(self._calibration.close_pairs):
+        if len(self.calibration.close_pairs):
             extra = self._pair_handicaps[identities[:, 0]]
             # The tails leave close pairs out, so a low risk is not to be trusted for them.
             risks[(z < needed + extra) & (risks <= self.rate)] = np.nan
@@ -165,13 +160,19 @@ class Decider:
         return excess < 0
 
     def _settled_evidence(self, id_: int) -> int:
-        population = self._calibration.population
+        population = self.calibration.population
         if self._evidence[id_] == _UNSETTLED and population:
             reduced = self._reduced(id_, _NEWCOMER_SAMPLES)
             embedding = self.gallery.version.model.embedding
+            if reduced and self.local:
+                model = self.local.model
+                embedding, reduced = (
+                    model.embedding,
+                    model.reduce(reduced, embedding.embed(reduced)),
+                )
             remoteness = float(np.median(embedding.remoteness(reduced))) if reduced else np.nan
             # The gallery's mean is nearer to the identities that went into it than to any other.
-            fitted = len(self._calibration.identities)
+            fitted = len(self.calibration.identities)
             remoteness -= math.log((fitted + 1) / (fitted - 1)) / 2
             is_atypical = population.is_atypical(self._cohesions[id_], remoteness)
             self._evidence[id_] = _BY_OWN_SPREAD if is_atypical else _BY_STRANGERS
@@ -190,32 +191,46 @@ class Decider:
 
     def _reduced(self, id_: int, most: int) -> list[Floats]:
         """The reduced descriptors of up to `most` of an identity's samples, evenly spread."""
-        version, ids = self.gallery.version, self.gallery.samples_of(id_)
-        inputs = self.stored_inputs(ids[:: math.ceil(len(ids) / most)].tolist())
-        blobs = [inputs[sample_id] for sample_id in sorted(inputs)]
-        return (
-            version.model.embedding.reduce(describe_stored(version.features, blobs))
-            if blobs
-            else []
-        )
+        ids = self.gallery.samples_of(id_)
+        some = ids[:: math.ceil(len(ids) / most)].tolist()
+        return self.stored.described(self.gallery.version, some)[1]
 
     def _scaled(self, z: Floats, scales: Floats) -> Floats:
-        return self._calibration.median + scales * (z - self._calibration.median)
+        return self.calibration.median + scales * (z - self.calibration.median)
 
     def _floor_under(self, rule: DecisionRule | None) -> float:
-        calibration = self._calibration
+        calibration = self.calibration
         if not (rule and calibration.tails and calibration.strangers_unknown):
             return calibration.floor
         above_usual = quantile(calibration.tails.best, 1 - calibration.strangers_unknown)
         return min(calibration.floor, rule.usual_runner_up + above_usual)
 
+    def _scores_as_z(self, candidates: Candidates) -> Floats:
+        """A node gives no weight to identities outside it, whose scores are on another scale."""
+        identities = candidates.identities
+        if self.local is None:
+            return fisher(candidates.scores) - self._handicaps[identities]
+        if self._awaits_cohesion[identities].any():
+            new = identities[self._awaits_cohesion[identities]]
+            self._handicaps[new] = self._find_handicaps()[new]
+            self._evidence[new] = self._find_evidence()[new]
+            self._awaits_cohesion[new] = False
+        scores = np.where(self.local.inside[identities], candidates.scores, -1)
+        return fisher(scores) - self._handicaps[identities]
+
     @cached_property
-    def _calibration(self) -> Calibration:
-        return self.gallery.version.calibration
+    def _awaits_cohesion(self) -> Bools:
+        """A node learns a newcomer's cohesion only when a query first makes its vectors."""
+        is_newcomer: Bools = (self._counts > 0) & (self._fitted_counts == 0)
+        return is_newcomer
+
+    @property
+    def _counts(self) -> Ints:
+        return (self.local or self.gallery).counts
 
     def _by_id(self, of_fitted: NDArray[Any], of_others: Any) -> NDArray[Any]:
         """Spread values for the identities that the model was fitted to over all identity ids."""
-        ids, size = self._calibration.identities, len(self.gallery.counts)
+        ids, size = self.calibration.identities, len(self.gallery.counts)
         values = np.broadcast_to(of_others, size).astype(np.result_type(of_fitted, of_others))
         values[ids[ids < size]] = of_fitted[ids < size]
         return values
@@ -223,32 +238,32 @@ class Decider:
     @cached_property
     def _fitted_counts(self) -> Ints:
         """How many of each identity's samples the model was fitted to."""
-        return self._by_id(self._calibration.counts, 0)
+        return self._by_id(self.calibration.counts, 0)
 
     @cached_property
     def _pair_handicaps(self) -> Floats:
-        return self._by_id(self._calibration.pair_handicaps, 0)
+        return self._by_id(self.calibration.pair_handicaps, 0)
 
     @cached_property
     def _rule(self) -> DecisionRule | None:
         """An identity with more samples than it had at the fit gives a stranger more chances."""
-        calibration, counts = self._calibration, self.gallery.counts
+        calibration, counts = self.calibration, self._counts
         if calibration.tails is None:
             return None
-        usual = self.gallery.version.training_counts.samples_per_identity
+        usual = calibration.counts.mean() if len(calibration.counts) else 1
         at_fit = np.where(self._fitted_counts > 0, self._fitted_counts, usual)
         chances = np.maximum(counts / at_fit, counts > 0).sum()
         return calibration.tails.among(max(1, chances), self.rate)
 
     @cached_property
     def _has_published_threshold(self) -> bool:
-        return self.rate >= _PUBLISHED_RATE and not math.isnan(self._calibration.known_threshold)
+        return self.rate >= _PUBLISHED_RATE and not math.isnan(self.calibration.known_threshold)
 
     @cached_property
     def _least_needed(self) -> float:
         if self._rule:
             return self._rule.threshold
-        return self._calibration.known_threshold if self._has_published_threshold else self._floor
+        return self.calibration.known_threshold if self._has_published_threshold else self._floor
 
     @cached_property
     def _floor(self) -> float:
@@ -256,15 +271,18 @@ class Decider:
 
     @cached_property
     def _scales(self) -> Floats:
-        return np.where(self._fitted_counts > 0, 1, self._calibration.newcomer_scale)
+        return np.where(self._fitted_counts > 0, 1, self.calibration.newcomer_scale)
 
-    @cached_property
+    @property
     def _cohesions(self) -> Floats:
-        return cohesion(self.gallery.counts, self.gallery.sum_lengths)
+        return cohesion(self._counts, (self.local or self.gallery).sum_lengths)
 
     @cached_property
     def _handicaps(self) -> Floats:
-        calibration, counts = self._calibration, self.gallery.counts
+        return self._find_handicaps()
+
+    def _find_handicaps(self) -> Floats:
+        calibration, counts = self.calibration, self._counts
         if not (calibration.population and len(calibration.handicaps)):
             return np.zeros(len(counts))
         handicaps = calibration.population.handicaps(
@@ -275,7 +293,10 @@ class Decider:
 
     @cached_property
     def _evidence(self) -> Ints:
-        calibration, version, size = self._calibration, self.gallery.version, len(self._scales)
+        return self._find_evidence()
+
+    def _find_evidence(self) -> Ints:
+        calibration, version, size = self.calibration, self.gallery.version, len(self._scales)
         if not (self._rule or self._has_published_threshold):
             return np.full(size, _BY_OWN_SPREAD)
         evidence = np.full(size, _BY_STRANGERS)

@@ -3,24 +3,27 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from pyindex.arrays import ArrayDict, Bools, Floats, Ints
 from pyindex.configuration import Configuration
 from pyindex.jobs import Job, numbered_batches
-from pyindex.learning.mht.local_models import RERANKED
+from pyindex.learning.mht.local_models import RERANKED, LocalModel
 from pyindex.learning.transforms.subspaces import to_unit_sphere
+from pyindex.models.stored import StoredSamples
+from pyindex.models.version import ModelVersion
 from pyindex.query import reranking
-from pyindex.query.deciding import KNOWN, STATUSES, UNKNOWN, Decider, Decisions
+from pyindex.query.deciding import KNOWN, STATUSES, UNKNOWN, Decisions
+from pyindex.query.routing import Router
 from pyindex.readers.samples import several
 from pyindex.results import Answer, Match, Ranking, Verification
 from pyindex.search import retrieval
 from pyindex.search.gallery import Gallery
 from pyindex.search.retrieval import Candidates
-from pyindex.store.samples import InputSource
 
 R = TypeVar("R")
 
@@ -41,30 +44,75 @@ class _Matched(NamedTuple):
 
 
 @dataclass(frozen=True)
+class _Probes:
+    """A batch of probes at each stage. Those taken together have one vector, their mean."""
+
+    inputs: Sequence[ArrayDict]
+    reduced: list[Floats]
+    points: Floats
+    vectors: Floats
+
+    @classmethod
+    def of(cls, version: ModelVersion, inputs: Sequence[ArrayDict], together: bool) -> Self:
+        embedding, reduced = version.model.embedding, version.reduce(inputs)
+        vectors = embedding.project(points := embedding.normalise(reduced))
+        return cls(inputs, reduced, points, _mean_direction(vectors) if together else vectors)
+
+    @property
+    def pool(self) -> int:
+        return len(self.points) // len(self.vectors)
+
+    def __getitem__(self, rows: Ints | slice) -> "_Probes":
+        if isinstance(rows, slice):
+            return self
+        inputs, reduced = [self.inputs[row] for row in rows], [r[rows] for r in self.reduced]
+        return _Probes(inputs, reduced, self.points[rows], self.vectors[rows])
+
+    def within(self, model: LocalModel) -> Floats:
+        """The vectors in a node's subspace."""
+        vectors = model.embed(self.reduced, self.vectors)
+        return _mean_direction(vectors) if self.pool > 1 else vectors
+
+
+def _mean_direction(vectors: Floats) -> Floats:
+    return to_unit_sphere(vectors.sum(axis=0, keepdims=True))
+
+
+@dataclass(frozen=True)
 class Query:
     config: Configuration
     gallery: Gallery
-    stored_inputs: InputSource
+    stored: StoredSamples
     k: int
     false_accept_rate: float
 
     def _match(self, inputs: Sequence[ArrayDict], together: bool = False) -> _Matched:
         """Take a batch of prepared probes through every stage. `together` pools them into one."""
-        gallery, version = self.gallery, self.gallery.version
-        points = version.points(inputs)
-        probes = version.model.embedding.project(points)
-        if together:
-            probes = to_unit_sphere(probes.sum(axis=0, keepdims=True))
-        count = max(self.k, RERANKED if version.reranks else 2)  # Deciding needs the runner-up.
-        candidates = retrieval.best_identities(gallery, probes, count)
-        candidates, local = reranking.by_local_models(gallery, probes, candidates)
-        if not together:
-            candidates = reranking.by_parts(gallery, self.stored_inputs, inputs, probes, candidates)
-        decisions = self._decider.identify(candidates, points, len(inputs) if together else 1)
+        probes = _Probes.of(self.gallery.version, inputs, together)
+        count = max(self.k, RERANKED if self.gallery.version.reranks else 2)  # With a runner-up.
+        candidates = retrieval.best_identities(self.gallery, probes.vectors, count)
+        routes = list(self._router.route(candidates.identities))
+        parts = [self._identify(node, probes[rows], candidates.rows(rows)) for node, rows in routes]
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(np.r_[tuple(rows for _, rows in routes)])
+        return _Matched._make(np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
+
+    def _identify(self, node: int, probes: "_Probes", candidates: Candidates) -> _Matched:
+        """Re-rank and decide, for the probes that the MHT sends to one node."""
+        if local := self._router.local.by_node.get(node):
+            candidates = reranking.by_local_model(local, probes.within(local.model), candidates)
+        if probes.pool == 1:
+            candidates = reranking.by_parts(
+                self.gallery, self.stored.inputs, probes.inputs, probes.vectors, candidates
+            )
+        decisions = self._router.decider(node).identify(candidates, probes.points, probes.pool)
         identities, scores, samples, _ = candidates.first(self.k)
-        # Scores stay on the root model's scale, which is calibrated, but never rise with rank.
+        # Scores stay on the scale that is calibrated, but never rise with rank.
         scores = np.minimum.accumulate(scores, axis=1)
-        return _Matched(identities, scores, samples, local, *self._unless_blank(decisions, inputs))
+        is_local = np.full(len(scores), local is not None)
+        decisions = self._unless_blank(decisions, probes.inputs)
+        return _Matched(identities, scores, samples, is_local, *decisions)
 
     def answers(self, items: Iterable[Any]) -> list[Answer]:
         batches = _read(self.config, items, lambda inputs: self._answers(self._match(inputs)))
@@ -76,7 +124,7 @@ class Query:
 
     def ranking(self, items: Iterable[Any]) -> Ranking:
         gallery, batches = self.gallery, list(_read(self.config, items, self._match))
-        threshold, model = self._decider.threshold, gallery.version.id
+        threshold, model = self._router.threshold, gallery.version.id
         if not batches:
             return _empty_ranking(0, min(self.k, len(gallery.identities)), threshold, model)
         found = _Matched(*map(np.concatenate, zip(*batches, strict=True)))
@@ -95,12 +143,18 @@ class Query:
         if identity_id not in gallery.identities:
             return None
         (inputs,) = _read(self.config, [item], list)
-        points = version.points(inputs)
-        probes = version.model.embedding.project(points)
-        (best,) = retrieval.best_identities(gallery, probes, 2).identities
+        probes = _Probes.of(version, inputs, together=False)
+        (best,) = retrieval.best_identities(gallery, probes.vectors, 2).identities
         identities = np.array([[identity_id, *best[best != identity_id]]])
-        scores, samples = gallery.score(probes, identities)
-        decisions = self._decider.verify(Candidates(identities, scores, samples, scores), points)
+        decider = self._router.decider(int(self._router.local.answering(identities[0, :1])[0]))
+        if local := decider.local:
+            scores, samples = local.score(probes.within(local.model), identities)
+        else:
+            scores, samples = gallery.score(probes.vectors, identities)
+        decisions = decider.verify(Candidates(identities, scores, samples, scores), probes.points)
+        if local and not local.inside[best[0]] and self.false_accept_rate < 1:
+            # The probe is of another population, which this node's calibration knows nothing of.
+            decisions = Decisions(np.array([UNKNOWN]), np.full(1, np.nan), np.ones(1))
         (status,), (risk,), (threshold,) = self._unless_blank(decisions, inputs)
         return Verification(
             accepted=bool(status == KNOWN),
@@ -117,9 +171,9 @@ class Query:
         none = np.zeros((0, version.model.width), np.float32)
         return np.concatenate([none, *_read(self.config, items, version.embed)])
 
-    @property
-    def _decider(self) -> Decider:
-        return Decider.of(self.gallery, self.stored_inputs, self.false_accept_rate)
+    @cached_property
+    def _router(self) -> Router:
+        return Router.of(self.gallery, self.stored, self.false_accept_rate)
 
     def _unless_blank(self, decisions: Decisions, inputs: Sequence[ArrayDict]) -> Decisions:
         """A blank probe shows nobody, even if a blank was enrolled. A closed set still names it."""

@@ -1,13 +1,14 @@
 """Second opinions on the order of a probe's best identities."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from pyindex import spd
-from pyindex.arrays import ArrayDict, Bools, Floats, top_k
+from pyindex.arrays import ArrayDict, Floats, top_k
+from pyindex.learning.mht.local_models import RERANKED
 from pyindex.search.gallery import Gallery
+from pyindex.search.local import LocalGallery
 from pyindex.search.retrieval import Candidates, nearest_samples
 from pyindex.store.codec import decode
 from pyindex.store.samples import InputSource
@@ -17,17 +18,24 @@ from pyindex.store.samples import InputSource
 _COMPARED_SAMPLES = 24
 
 
-def by_local_models(
-    gallery: Gallery, probes: Floats, candidates: Candidates
-) -> tuple[Candidates, Bools]:
-    """Reorder the candidates in the subspace that the MHT picks, and say where it picked one."""
-    mht = gallery.version.model.mht
-    if not (mht.local_spaces and candidates.identities.size):
-        return candidates, np.zeros(len(probes), bool)
-    score_in = partial(gallery.scorer.score_in, scoring=gallery.scoring)
-    labels = candidates.identities
-    order, local = mht.rank(probes, labels, candidates.sort_keys, score_in, labels.shape[1])
-    return candidates.reordered(order), local
+def by_local_model(local: LocalGallery, probes: Floats, candidates: Candidates) -> Candidates:
+    """Reorder the candidates by `probes`, which are in the subspace of the node that the MHT picks.
+
+    A node with its own calibration also replaces the scores. Identities outside it go to the end.
+    """
+    identities, model = candidates.identities, local.model
+    inside = local.inside[identities]
+    if model.calibration:
+        scores, samples = local.score(probes, np.where(inside, identities, -1))
+        candidates = candidates._replace(
+            scores=np.where(inside, scores, candidates.scores),
+            samples=np.where(inside, samples, candidates.samples),
+        )
+    else:
+        scores = np.full(identities.shape, -2, np.float32)  # Later candidates stay behind.
+        scores[:, :RERANKED] = local.score(probes, identities[:, :RERANKED].copy())[0]
+    keys = model.sort_keys(scores, candidates.sort_keys, inside)
+    return candidates.reordered(top_k(keys, len(keys.T)))
 
 
 def by_parts(

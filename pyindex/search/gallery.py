@@ -1,7 +1,7 @@
 """The gallery in memory at one revision. A change makes a new one; queries keep the old."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,6 +31,8 @@ class Gallery:
     scorer: IdentityScorer
     prototypes: Prototypes | None = None
     """Candidates come from these if there are any, and otherwise from the samples."""
+    local_vectors: dict[int, Any] = field(default_factory=dict)
+    """What `search.local` has cached for each node. Later revisions and filters share it."""
 
     @classmethod
     def load(cls, txn: Transaction, version: ModelVersion) -> Self:

@@ -34,6 +34,9 @@ class Candidates(NamedTuple):
     def first(self, count: int) -> "Candidates":
         return Candidates._make(array[:, :count] for array in self)
 
+    def rows(self, some: Ints | slice) -> "Candidates":
+        return Candidates._make(array[some] for array in self)
+
     def reordered(self, order: Ints) -> "Candidates":
         return Candidates._make(take_per_row(array, order) for array in self)
 

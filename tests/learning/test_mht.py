@@ -2,11 +2,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from pyindex.learning.mht.kd_tree import KdTree
 from scipy.linalg import subspace_angles
 
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters
-from pyindex.learning.mht.kd_tree import KdTree
 from pyindex.learning.model import FoldFitter, Model
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.transforms.embedding import Descriptors

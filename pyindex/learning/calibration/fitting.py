@@ -9,9 +9,8 @@ import numpy as np
 from pyindex.arrays import Bools, Floats, Ints, dense_labels, row_blocks
 from pyindex.learning.calibration.suspects import Population, cohesion, find_close_identities
 from pyindex.learning.calibration.tails import StrangerTails, fisher
+from pyindex.learning.fold_fitter import ClosedSetFold, FoldFitter, OpenSetFold
 from pyindex.learning.groups import GroupIndex
-from pyindex.learning.mht.validation import ClosedSetFold
-from pyindex.learning.model import FoldFitter, OpenSetFold
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.transforms.embedding import EmbeddingTransform
 from pyindex.learning.transforms.subspaces import to_unit_sphere
@@ -81,6 +80,10 @@ class Calibration:
     testable: int = 0
     """How many identities have samples that could be held out."""
 
+    def with_tails(self, given: StrangerTails | None) -> "Calibration":
+        """The same with the tails of a user's strangers, who were scored with no handicaps."""
+        return replace(self, tails=given, handicaps=np.zeros(0)) if given else self
+
     @property
     def is_representative(self) -> bool:
         """Whether the held-out samples stand for the gallery: most identities could be tested."""
@@ -99,14 +102,12 @@ def fit_calibration(
     The fitter's decoys set the floor where no identity can be a stranger.
     """
     labels, scoring = fitter.labels, fitter.hyperparameters.scoring
-    units = np.unique(np.column_stack([labels, fitter.groups]), axis=0)[:, 0]
-    testable = int(np.sum(np.bincount(units) > 1))
-    calibration = Calibration(identities, np.bincount(labels), testable=testable)
     if not fitter.has_few_identities:
-        return _with_open_set_folds(calibration, embedding, fitter, folds)
+        reduced = embedding.reduce([descriptors.values for descriptors in fitter.described])
+        return calibrate_on_folds(identities, embedding.remoteness(reduced), fitter, folds)
 
     held_out, genuine = _test_folds(folds, fitter, np.zeros(len(identities)))
-    calibration = replace(calibration, held_out=held_out)
+    calibration = replace(_census(identities, fitter), held_out=held_out)
     vectors = embedding([descriptors.values for descriptors in fitter.described])
     noise = embedding([descriptors.values for descriptors in fitter.decoys or ()])
     # In a few dimensions noise looks like data, so the genuine scores must pass too.
@@ -141,7 +142,8 @@ def _test_folds(
         first = np.arange(len(z)), z.argmax(axis=1)
         z -= handicaps
         best, z[first] = z[first], -np.inf
-        return HeldOut(fold.truth, first[1] == fold.truth, best, z.max(axis=1))
+        truth = fitter.labels[fold.held]
+        return HeldOut(truth, first[1] == truth, best, z.max(axis=1))
 
     if not folds:
         return None, np.zeros(0)
@@ -149,15 +151,23 @@ def _test_folds(
     return held_out, held_out.best[held_out.right]
 
 
-def _with_open_set_folds(
-    calibration: Calibration,
-    embedding: EmbeddingTransform,
+def _census(identities: Ints, fitter: FoldFitter) -> Calibration:
+    units = np.unique(np.column_stack([fitter.labels, fitter.groups]), axis=0)[:, 0]
+    testable = int(np.sum(np.bincount(units) > 1))
+    return Calibration(identities, np.bincount(fitter.labels), testable=testable)
+
+
+def calibrate_on_folds(
+    identities: Ints,
+    sample_remoteness: Floats,
     fitter: FoldFitter,
     closed_set_folds: Sequence[ClosedSetFold],
 ) -> Calibration:
-    count, scoring = len(calibration.identities), fitter.hyperparameters.scoring
+    """Calibrate a gallery that has enough identities to hold some out as strangers."""
+    calibration = _census(identities, fitter)
+    count, scoring = len(identities), fitter.hyperparameters.scoring
     folds = fitter.open_set_folds(most_strangers=max(500, _MOST_SCORES // count))
-    cohesions, remoteness = _cohesions(folds, count), _remoteness(embedding, fitter)
+    cohesions, remoteness = _cohesions(folds, count), _medians(sample_remoteness, fitter.labels)
     population = Population.of(cohesions, remoteness)
     handicaps = population.handicaps(cohesions, calibration.counts, count).astype(np.float32)
     held_out, genuine = _test_folds(closed_set_folds, fitter, handicaps)
@@ -282,8 +292,7 @@ def _cohesions(folds: Sequence[OpenSetFold], count: int) -> Floats:
     return values
 
 
-def _remoteness(embedding: EmbeddingTransform, fitter: FoldFitter) -> Floats:
-    values = embedding.remoteness(embedding.reduce([d.values for d in fitter.described]))
-    groups = GroupIndex.of(fitter.labels)
+def _medians(values: Floats, labels: Ints) -> Floats:
+    groups = GroupIndex.of(labels)
     by_label = np.split(values[groups.members], groups.starts[1:-1])
     return np.array([np.median(own) for own in by_label])

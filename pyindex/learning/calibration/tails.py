@@ -102,12 +102,13 @@ class StrangerTails:
         usual, least_lead = _usual_runner_up(self.pair, identities), quantile(self.lead, rate)
         return DecisionRule(score_risk, self.lead, usual, quantile(score_risk, rate), least_lead)
 
-    def interval(self, rate: float) -> tuple[float, float]:
-        """Wilson's 95% interval for a rate that was measured on this many strangers."""
-        pull = 1.96**2 / self.strangers
-        reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-        low, high = ((rate + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
-        return low, high
+
+def wilson_interval(rate: float, strangers: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a rate that was measured on this many strangers."""
+    pull = 1.96**2 / strangers
+    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    low, high = ((rate + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+    return low, high
 
 
 @dataclass(frozen=True)

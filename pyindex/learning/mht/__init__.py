@@ -1,1 +1,1 @@
-"""The Model Hierarchical Tree (MHT): local subspaces for the cells of a kd-tree."""
+"""The Model Hierarchical Tree (MHT): local subspaces for the cells of a gallery."""

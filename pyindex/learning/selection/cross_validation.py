@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
+from pyindex.learning.fold_fitter import FoldFitter, project_fold
 from pyindex.learning.folds import Fold
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters
-from pyindex.learning.model import FoldFitter, project_fold
 from pyindex.learning.scoring import IdentityScorer, combine
 from pyindex.learning.transforms.embedding import Descriptors, Unreduced
 from pyindex.learning.transforms.subspaces import to_unit_sphere

@@ -9,9 +9,9 @@ import numpy as np
 
 from pyindex.arrays import Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
+from pyindex.learning.fold_fitter import FEWEST_IDENTITIES
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
-from pyindex.learning.model import FEWEST_IDENTITIES
 from pyindex.learning.scoring import SCORINGS
 from pyindex.learning.selection.cross_validation import CrossValidator, SoftAccuracy
 from pyindex.learning.transforms.embedding import Descriptors

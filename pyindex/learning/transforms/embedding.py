@@ -143,6 +143,11 @@ class EmbeddingTransform:
         subspace = fit_subspace(points, labels, hyperparameters, fill=True)
         return cls(stages, subspace), (subspace or to_unit_sphere)(points)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only scales one plain vector to length 1."""
+        return self.subspace is None and len(self.stages) == 1 and not self.stages[0].lie_lpp
+
     def rounded(self) -> Self:
         """Round the projection to the 16 bits an entry in which it is stored."""
         if self.subspace is None:
