@@ -21,9 +21,9 @@ MIXTURES = {
 MOST_PROBES = 400
 
 
-def population(protocol):
+def population(protocol, seed=0):
     split = splits(protocol)[-1]
-    names = np.random.default_rng(0).permutation(split.identities)
+    names = np.random.default_rng(seed).permutation(split.identities)
     inside = set(names[: int(0.7 * len(names))])
     everyone = sorted(split.gallery + split.probes + split.strangers, key=lambda s: s.key)
     split = replace(

@@ -20,10 +20,14 @@ from pyindex.learning.selection.cross_validation import SoftAccuracy
 from pyindex.learning.selection.search import choose
 from pyindex.learning.transforms.embedding import Descriptors, EmbeddingTransform, fit_subspace
 
+# A population has this many more dimensions than identities, for strangers and newcomers. Each one
+# adds to the model's size and to a query's time (benchmarks.mixed).
+_SPARE_DIMENSIONS = 64
 _CHOOSING = 800  # A population's hyperparameters are chosen on this many samples.
 # A second opinion helps most when it is narrower and smoother than the root (benchmarks.papers).
 _OPINION_DIMENSION = 64
 _OPINION_SHRINKAGE = 0.1
+_OPINION_SPARE_DIMENSIONS = 4
 
 
 class PopulationTrial(NamedTuple):
@@ -91,7 +95,7 @@ class LocalFitter:
 
     def try_opinion(self, members: Bools) -> Comparison | None:
         """Add the members' subspace to the root's scores, for the probes that would come here."""
-        points, labels, chosen = self.root.points, self.root.labels, self._opinion
+        points, labels, chosen = self.root.points, self.root.labels, self._opinion(members)
         margins, root_margins = [], []
         for (kept, held, *_), shortlist in zip(self.folds, self.shortlists, strict=True):
             if not (here := members[shortlist.candidates[:, 0]]).any():
@@ -109,13 +113,16 @@ class LocalFitter:
         return Comparison(SoftAccuracy.of(margins), SoftAccuracy.of(root_margins))
 
     def fit_opinion(self, members: Bools) -> LocalModel:
-        return self._fit(members, self._opinion)
+        return self._fit(members, self._opinion(members))
 
-    @property
-    def _opinion(self) -> Hyperparameters:
-        dimension = min(_OPINION_DIMENSION, max(2, self.vectors.shape[1] // 2))
+    def _opinion(self, members: Bools) -> Hyperparameters:
+        needed = int(members.sum()) + _OPINION_SPARE_DIMENSIONS
+        dimension = min(needed, _OPINION_DIMENSION, self.vectors.shape[1] // 2)
         return replace(
-            self.root.hyperparameters, keep=1, shrinkage=_OPINION_SHRINKAGE, dimension=dimension
+            self.root.hyperparameters,
+            keep=1,
+            shrinkage=_OPINION_SHRINKAGE,
+            dimension=max(2, dimension),
         )
 
     def _population_fitter(self, rows: Ints) -> FoldFitter:
@@ -124,12 +131,14 @@ class LocalFitter:
         labels, groups = dense_labels(self.root.labels[rows]), self.root.groups[rows]
         described = {n: d[rows] for n, d in zip(root.features, self.root.described, strict=True)}
         some = subsample(labels, _CHOOSING, _CHOOSING // 8)
+        overrides = replace(self.overrides, keep=root.keep) if root.keep < 1 else self.overrides
+        dimension = min(root.dimension, int(labels.max()) + 1 + _SPARE_DIMENSIONS)
         chosen = choose(
             {name: descriptors[some] for name, descriptors in described.items()},
             labels[some],
             groups[some],
             replace(self.search_space, prior=root.features),
-            replace(self.overrides, keep=root.keep) if root.keep < 1 else self.overrides,
+            replace(overrides, dimension=overrides.dimension or dimension),
         )
         return FoldFitter([described[name] for name in chosen.features], labels, groups, chosen)
 
