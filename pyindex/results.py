@@ -1,5 +1,6 @@
 """What the index returns."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -271,3 +272,17 @@ class CheckReport:
 def risk_text(risk: float) -> str:
     """A risk as people should read it, with no more precision than an estimate has."""
     return "under 0.01%" if risk < 1e-4 else f"{float(f'{100 * risk:.2g}'):g}%"
+
+
+def tree_outline(nodes: Sequence[NodeInfo]) -> list[tuple[int, NodeInfo]]:
+    """The root and the nodes that were tested against it, each under its ancestors with a depth."""
+
+    def below(position: int, depth: int) -> Iterator[tuple[int, NodeInfo]]:
+        node = nodes[position]
+        if is_shown := node.parent is None or node.accuracy is not None:
+            yield depth, node
+        children = [child for child, other in enumerate(nodes) if other.parent == position]
+        for child in sorted(children, key=lambda child: -nodes[child].samples):
+            yield from below(child, depth + is_shown)
+
+    return list(below(len(nodes) - 1, 0))

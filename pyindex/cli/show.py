@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from pyindex import Changes, Info, StoredSample
+from pyindex.results import NodeInfo, tree_outline
 from pyindex.terminal import printable
 
 _COLUMNS_SHOWN = 12
@@ -95,7 +96,26 @@ def info(found: Info, with_settings: bool) -> list[str]:
     if with_settings:
         rows.append(("auto refit", _setting(found.auto_refit)))
         rows += [("alias", f"{a.name} in {a.corpus} is {a.identity}") for a in found.aliases]
-    return [*table(rows), *found.notes]
+    nodes = found.model.nodes if found.model and with_settings else []
+    tree = ["", *_tree(nodes), ""] if len(nodes) > 1 else []
+    return [*table(rows), *tree, *found.notes]
+
+
+def _tree(nodes: Sequence[NodeInfo]) -> list[str]:
+    rows = [("node", "identities", "samples", "rank-1", "threshold", "such as")]
+    for depth, node in tree_outline(nodes):
+        role = "answers" if node.used else "retrieves" if node.parent is None else "not used"
+        rows.append(
+            (
+                f"{'  ' * depth}{'root' if node.parent is None else 'local'}, {role}",
+                f"{node.identities:,}",
+                f"{node.samples:,}",
+                "" if node.accuracy is None else f"{node.accuracy:.1%}",
+                f"{node.threshold:.3f}" if node.used and node.threshold is not None else "",
+                ", ".join(node.examples),
+            )
+        )
+    return table(rows)
 
 
 def _setting(value: object) -> str:

@@ -118,7 +118,7 @@ def _node_info(router: Router, position: int) -> NodeInfo:
         node.accuracy,
         used=position in mht.best_nodes,
         identities=len(members),
-        examples=sorted(gallery.names_of(members[:: 1 + len(members) // (_EXAMPLES + 1)])),
+        examples=sorted(gallery.names_of(members[:: -(-len(members) // _EXAMPLES) or 1])),
         features="+".join(model.hyperparameters.features) if model else None,
         threshold=decider.threshold if decider else None,
     )

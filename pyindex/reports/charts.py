@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyindex.reports.markup import Markup, tag
-from pyindex.results import NodeInfo
+from pyindex.results import NodeInfo, tree_outline
 
 BLUE, ORANGE, GREY = "#0969da", "#d1600a", "#d8dee4"
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 324, 250, 46, 306, 34, 206
+_TREE_WIDTH = 960
 
 Ticks = Sequence[tuple[float, str]]
 
@@ -100,31 +101,27 @@ def distributions(genuine: Sequence[float], strangers: Sequence[float], threshol
 
 
 def tree(nodes: Sequence[NodeInfo]) -> Markup:
-    """Draw the model tree with each node's held-out accuracy. Nodes that answer are shaded."""
-    places: dict[int, tuple[float, float]] = {}
-    next_leaf = iter(range(len(nodes)))
-
-    def place(node: int, depth: int) -> float:
-        below = [place(child, depth + 1) for child, n in enumerate(nodes) if n.parent == node]
-        x = float(np.mean(below)) if below else 40 + 80 * next(next_leaf)
-        places[node] = x, 24 + 60 * depth
-        return x
-
-    place(len(nodes) - 1, 0)
-    edges, boxes = [], []
-    for position, node in enumerate(nodes):
-        x, y = places[position]
-        if node.parent is not None:
-            above_x, above_y = places[node.parent]
-            edges.append(tag("line", x1=x, y1=y, x2=above_x, y2=above_y, stroke="#8c959f"))
+    """Draw the model tree, with what each node holds. Nodes that answer are shaded."""
+    marks: list[Markup] = []
+    bottoms: dict[int, int] = {}
+    for row, (depth, node) in enumerate(outline := tree_outline(nodes)):
+        x, y = 1 + 28 * depth, 1 + 52 * row
+        bottoms[depth] = y + 44
+        if depth:
+            corner = f"{x - 14},{bottoms[depth - 1]} {x - 14},{y + 22} {x},{y + 22}"
+            marks.append(tag("polyline", points=corner, stroke="#8c959f", fill="none"))
         fill, stroke = ("#ddf0ff", BLUE) if node.used else ("white", "#8c959f")
-        boxes += [
-            tag("rect", x=x - 36, y=y - 19, width=72, height=38, rx=6, fill=fill, stroke=stroke),
-            _label("untested" if node.accuracy is None else f"{node.accuracy:.1%}", x, y - 2),
-            _label(f"n = {node.samples:,}", x, y + 13),
+        facts = [f"{node.identities:,} identities", f"{node.samples:,} samples"]
+        facts += [] if node.accuracy is None else [f"rank-1 {node.accuracy:.1%}"]
+        facts += [f"threshold {node.threshold:.3f}"] if node.used and node.threshold else []
+        facts += [node.features] if node.features else []
+        marks += [
+            tag("rect", x=x, y=y, width=_TREE_WIDTH - x, height=44, rx=6, fill=fill, stroke=stroke),
+            tag("text", " · ".join(facts), x=x + 10, y=y + 18, font_weight="bold"),
+            _label(", ".join(node.examples), x + 10, y + 35, "start"),
         ]
-    width, height = (max(sizes) + 42 for sizes in zip(*places.values(), strict=True))
-    return tag("svg", *edges, *boxes, width=width, viewBox=f"0 0 {width} {height}", role="img")
+    box = f"0 0 {_TREE_WIDTH + 1} {52 * len(outline)}"
+    return tag("svg", *marks, width=_TREE_WIDTH + 1, viewBox=box, role="img")
 
 
 def _to_pixels(value: float, ticks: Ticks, start: int, end: int) -> float:

@@ -115,7 +115,7 @@ def evaluation_page(index: Index, found: Evaluation) -> str:
         *_pairs(index, found, "Duplicates", [(a, "probe", b, "") for a, b in found.duplicates]),
     ]
     if model := index.info().model:
-        legend = "Each node's accuracy on the held-out samples in its cells. Shaded nodes answer."
+        legend = "The root, and the nodes that were tested against it. Shaded nodes answer."
         sections += [
             tag("h2", "Model Hierarchical Tree"),
             tag("p", legend, class_="note"),

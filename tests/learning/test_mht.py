@@ -1,15 +1,11 @@
-from functools import partial
-
 import numpy as np
-import pytest
-from pyindex.learning.mht.kd_tree import KdTree
 from scipy.linalg import subspace_angles
+from scipy.spatial.distance import cdist
 
-from pyindex.learning.groups import GroupIndex
-from pyindex.learning.hyperparameters import Hyperparameters
-from pyindex.learning.model import FoldFitter, Model
-from pyindex.learning.scoring import IdentityScorer
-from pyindex.learning.transforms.embedding import Descriptors
+from pyindex import grassmann
+from pyindex.estimators import MHTClassifier
+from pyindex.learning.mht.cells import VoronoiCells
+from pyindex.learning.mht.merging import count_links, merge_closest
 
 
 def families(local, seed, shots=12):
@@ -27,28 +23,15 @@ def families(local, seed, shots=12):
     return np.vstack(points).astype(np.float32)[:, None], np.repeat(np.arange(60), shots)
 
 
-def fitted(local, height=None):
-    points, labels = families(local, seed=1)
-    hyperparameters = Hyperparameters(("x",), dimension=256 if local else 6)
-    fitter = FoldFitter(
-        [Descriptors(points, False)], labels, np.arange(len(labels)), hyperparameters
-    )
-    model = Model.fit(fitter, height)[0]
-    return model, IdentityScorer.of(model.embedding([points]), GroupIndex.of(labels))
-
-
 def fresh_accuracies(local):
     """The root's and the tree's accuracy on new samples, and how often a local node answered."""
-    model, scorer = fitted(local)
-    points, truth = families(local, seed=2)
-    probes = model.embedding([points])
-    scores = scorer.score_all(probes, "mean")
-    labels = np.broadcast_to(np.arange(60), scores.shape)
-    score_in = partial(scorer.score_in, scoring="mean")
-    order, local = model.mht.rank(probes, labels, scores, score_in, 20)
-    root, tree = np.mean(scores.argmax(axis=1) == truth), np.mean(order[:, 0] == truth)
-    assert model.mht.accuracy == pytest.approx(tree, abs=0.08)
-    return root, tree, local.mean()
+    (gallery, labels), (probes, truth) = families(local, seed=1), families(local, seed=2)
+    options = {"shrinkage": 0.03, "dimension": 256 if local else 6}
+    root, tree = (
+        MHTClassifier(height=height, **options).fit(gallery[:, 0], labels) for height in (0, None)
+    )
+    is_local = tree.answering_nodes(probes[:, 0]) != tree.mht_.root
+    return root.score(probes[:, 0], truth), tree.score(probes[:, 0], truth), is_local.mean()
 
 
 def test_with_local_structure_a_local_model_is_picked_and_beats_the_root():
@@ -62,33 +45,45 @@ def test_without_local_structure_the_root_is_kept():
     assert (tree, local_share) == (root, 0)
 
 
+def test_cells_follow_the_gaps_between_clusters_of_any_size():
+    random, sizes = np.random.default_rng(0), [200, 12, 40, 7]
+    clusters = np.repeat(np.arange(4), sizes)
+    points = (8 * np.eye(6)[clusters] + random.normal(0, 0.4, (len(clusters), 6))).astype("f4")
+    cells = VoronoiCells.fit(points, 8)
+    leaves = cells.leaves(points)
+    np.testing.assert_array_equal(leaves, cdist(points, cells.centres).argmin(axis=1))
+    assert [len(set(clusters[leaves == leaf])) for leaf in range(cells.count)] == [1] * 8
+
+
+def test_equal_points_make_one_cell():
+    assert VoronoiCells.fit(np.ones((20, 3), np.float32), 4).count == 1
+
+
+def test_links_count_each_identitys_three_nearest_others():
+    random = np.random.default_rng(0)
+    means, leaves = random.normal(size=(30, 5)), random.integers(0, 3, 30)
+    means /= np.linalg.norm(means, axis=1, keepdims=True)
+    nearest = leaves[cdist(means, means).argsort(axis=1)[:, 1:4]]
+    expected = [np.bincount(nearest[leaves == leaf].ravel(), minlength=3) for leaf in range(3)]
+    np.testing.assert_array_equal(count_links(means, leaves, 3), expected)
+
+
 def test_each_merge_joins_the_closest_adjacent_pair_by_arc_distance():
-    mht = fitted(local=True, height=3)[0].mht
-    nodes, adjacent, active = mht.nodes, mht.tree.adjacency(), set(range(8))
-    for parent in range(8, 15):
+    random, side = np.random.default_rng(0), np.arange(8) % 2
+    bases, sizes = list(np.linalg.qr(random.normal(size=(8, 12, 3)))[0]), list(range(10, 18))
+    tree = merge_closest(bases, np.array(sizes), 5 * (side[:, None] == side))
+    tops = set(range(8))
+    for parent in range(8, 14):
         distances = {
-            (a, b): np.linalg.norm(subspace_angles(nodes[a].model.basis, nodes[b].model.basis))
-            for a in active
-            for b in active
-            if a < b and adjacent[np.ix_(nodes[a].leaves, nodes[b].leaves)].any()
+            (a, b): np.linalg.norm(subspace_angles(bases[a], bases[b]))
+            for a in tops
+            for b in tops
+            if a < b and side[tree.leaves[a][0]] == side[tree.leaves[b][0]]
         }
         a, b = min(distances, key=distances.get)
-        assert nodes[a].parent == nodes[b].parent == parent
-        assert nodes[parent].sample_count == nodes[a].sample_count + nodes[b].sample_count
-        active ^= {a, b, parent}
-    assert (nodes[-1].parent, nodes[-1].leaves) == (None, tuple(range(8)))
-
-
-def test_the_kd_tree_is_balanced_and_its_adjacency_is_where_small_steps_lead():
-    random = np.random.default_rng(0)
-    points = random.normal(size=(1600, 2)) * [1.5, 1]
-    tree = KdTree.fit(points, 4)
-    np.testing.assert_array_equal(np.bincount(tree.leaves(points)), 100)
-
-    axis = np.linspace(-4, 4, 1500)
-    leaves = tree.leaves(np.dstack(np.meshgrid(axis, axis)).reshape(-1, 2) @ tree.axes.T).reshape(
-        1500, -1
-    )
-    stepped = np.zeros((16, 16), bool)
-    stepped[leaves[1:], leaves[:-1]] = stepped[leaves[:, 1:], leaves[:, :-1]] = True
-    np.testing.assert_array_equal(tree.adjacency(), (stepped | stepped.T) & ~np.eye(16, dtype=bool))
+        assert tree.parents[a] == tree.parents[b] == parent
+        bases.append(grassmann.merge(bases[a], bases[b], (sizes[a], sizes[b])))
+        sizes.append(sizes[a] + sizes[b])
+        tops ^= {a, b, parent}
+    assert {tree.leaves[node] for node in tree.isolated} == {(0, 2, 4, 6), (1, 3, 5, 7)}
+    assert (tree.parents[-1], tree.leaves[-1]) == (None, tuple(range(8)))
