@@ -52,7 +52,12 @@ def splits(protocol):
     (file,) = data_folder().glob(f"*/{protocol}.csv")
     with file.open(encoding="utf-8") as stream:
         rows = list(csv.DictReader(stream))
-    samples = [pyindex.Sample(file.parent / r["path"], r["identity"], r["path"]) for r in rows]
+    samples = [
+        pyindex.Sample(
+            file.parent / r["path"], r["identity"], r["path"], group=r.get("group") or None
+        )
+        for r in rows
+    ]
     return [
         Split(
             *(

@@ -11,12 +11,15 @@ from pyindex.errors import InputError
 from pyindex.kinds import KindSpec, kind_named, network_kind
 from pyindex.learning.hyperparameters import Overrides
 from pyindex.networks.network import Network
+from pyindex.networks.recipe import OPTIONS as NETWORK_OPTIONS
+from pyindex.networks.recipe import Recipe
 from pyindex.readers.reader import Columns, Layout
 
 _OPTIONS = {"kind", "features", "false_accept_rate", "auto_refit", "face"}
 _SETTINGS = {field.name for field in fields(Overrides)}
 _STORED_SETTINGS = {  # The stored name of each field.
     "mirror": "mirror",
+    "rotate": "rotate",
     "colour": "colour",
     "keep": "keep",
     "shrinkage": "shrinkage",
@@ -48,6 +51,9 @@ class RefitOptions(TypedDict, total=False):
     """Either "auto", or presets joined by "+". A new index can also take a pretrained network."""
     mirror: bool | None
     """Whether a picture and its mirror image count as the same."""
+    rotate: bool | None
+    """Whether a picture and its quarter turns count as the same. Given to a new index with a
+    network, True also runs the network on all four, which takes four times as long."""
     colour: bool | None
     """Whether to use colour."""
     keep: float | None
@@ -72,6 +78,23 @@ class BuildOptions(RefitOptions, total=False):
     default they are all but the clocks, counters and text."""
     weights: Any
     """With `features="face"`, the folder that holds dlib's weights."""
+    input_size: int | tuple[int, int] | None
+    """The side of a network's input in pixels, or its height and width. By default it is what an
+    ONNX file declares, or 224."""
+    input_range: tuple[float, float] | None
+    """The values that an ONNX file takes for black and for white, such as (0, 255) or (-1, 1)."""
+    input_mean: float | Sequence[float] | None
+    """What is subtracted from each channel after that."""
+    input_std: float | Sequence[float] | None
+    """What each channel is then divided by. If none of these three is given, the input is
+    normalised as for ImageNet. Otherwise they default to (0, 1), 0 and 1."""
+    input_order: Literal["rgb", "bgr"] | None
+    """The order of an ONNX file's channels. The default is "rgb"."""
+    outputs: str | Sequence[str] | None
+    """The outputs of an ONNX file to use: its embedding, up to two layers of tokens or feature maps
+    with the earlier first, or both. They must be named wherever there is doubt."""
+    precision: Literal["int8", "float32"] | None
+    """The arithmetic of an `hf:` network. The default is "int8", which is twice as fast."""
     face: Literal["largest"] | None
     """Which face to take from a photo that has several. With None, such a photo is refused."""
     false_accept_rate: float
@@ -98,13 +121,18 @@ class Configuration:
         given = dict(given)
         network = Network.named(given.get("features"), given.pop("weights", None))
         columns = _checked_columns(given.pop("columns", None), given.get("kind", cls.kind))
+        recipe = {n: value for n in NETWORK_OPTIONS if (value := given.pop(n, None)) is not None}
         if network is None:
+            if recipe:
+                raise InputError(
+                    f"{min(recipe)}: it is an option of networks. Set `features` to one."
+                )
             return cls(columns=columns).updated(given)
         if given.get("kind", "image") != "image":
             raise InputError(f"features {network.name!r}: a network reads the kind image alone.")
         given["features"] = network.name
         config = cls(features=network.name, network=network).updated(given)
-        return replace(config, network=network.fingerprinted())
+        return replace(config, network=network.set_up(recipe, bool(config.overrides.rotate)))
 
     @cached_property
     def kind_spec(self) -> KindSpec:
@@ -138,7 +166,7 @@ class Configuration:
         """The configuration for one call, with the caller's network and choice of face."""
         config = self
         if network and self.network:
-            config = replace(self, network=replace(network, fingerprint=self.network.fingerprint))
+            config = replace(self, network=self.network.relocated(network))
         return config.updated({"face": face}) if face else config
 
     def to_json(self) -> str:
@@ -156,6 +184,7 @@ class Configuration:
                 "name": network.name,
                 "weights": network.weights,
                 "fingerprint": network.fingerprint,
+                "recipe": network.recipe.to_stored(),
             },
             "layout": layout and [layout.size, layout.unit, layout.names],
             "left_out": layout and layout.left_out,
@@ -179,10 +208,15 @@ class Configuration:
             auto_refit=stored["auto_refit"],
             face=stored["face"],
             overrides=Overrides(
-                **{n: stored["settings"][key] for key, n in _STORED_SETTINGS.items()}
+                **{n: stored["settings"].get(key) for key, n in _STORED_SETTINGS.items()}
             ),
             network=network
-            and Network(network["name"], network["weights"], tuple(network["fingerprint"])),
+            and Network(
+                network["name"],
+                network["weights"],
+                tuple(network["fingerprint"]),
+                recipe=Recipe.from_stored(network.get("recipe")),
+            ),
             layout=layout and Layout(layout[0], layout[1], tuple(layout[2]), left_out),
             columns=columns,
         )

@@ -9,7 +9,7 @@ from pyindex.arrays import ArrayDict
 from pyindex.descriptors.feature import SearchSpace
 from pyindex.descriptors.image_sets import set_search_space
 from pyindex.descriptors.matrices import matrix_search_space
-from pyindex.descriptors.networks import network_search_space
+from pyindex.descriptors.networks import face_search_space, network_search_space
 from pyindex.descriptors.pictures import picture_search_space
 from pyindex.descriptors.sequences import sequence_search_space
 from pyindex.descriptors.vectors import vector_search_space
@@ -41,7 +41,7 @@ class KindSpec:
 KINDS = {
     "image": KindSpec(
         IMAGES,
-        lambda f, x, s: picture_search_space(f, x, s.mirror, s.colour),
+        lambda f, x, s: picture_search_space(f, x, s.mirror, s.colour, s.rotate),
         128,
         800,
         1500,
@@ -49,7 +49,7 @@ KINDS = {
     ),
     "image-set": KindSpec(
         IMAGE_SETS,
-        lambda f, x, s: set_search_space(f, x, s.mirror, s.colour),
+        lambda f, x, s: set_search_space(f, x, s.mirror, s.colour, bool(s.rotate)),
         4,
         300,
         120,
@@ -63,9 +63,14 @@ KINDS = {
 
 def network_kind(reader: Reader) -> KindSpec:
     """Return the kind for images that `reader` passes through a pretrained network."""
-    return KindSpec(
-        reader, lambda f, x, _: network_search_space(x, f == "face"), 32, 1500, 3000, thumbnail
-    )
+
+    def search_space(features: str, inputs: Sequence[ArrayDict], given: Overrides) -> SearchSpace:
+        if reader.find_regions:
+            return face_search_space(is_dlib=features == "face")
+        pixels = picture_search_space("auto", inputs, given.mirror, given.colour, given.rotate)
+        return network_search_space(inputs, pixels)
+
+    return KindSpec(reader, search_space, 16, 800, 1500, thumbnail)
 
 
 def kind_named(name: str) -> KindSpec:

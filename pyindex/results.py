@@ -7,6 +7,8 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import NDArray
 from PIL import Image
 
+POOR_ACCURACY = 0.8  # Below this rank-1, the user is told what to try.
+
 Status: TypeAlias = Literal["known", "doubtful", "unknown"]
 """How far a best match can be trusted.
 
@@ -249,6 +251,8 @@ class Info:
     """The names of a sequence's channels, if its files name them."""
     columns_left_out: list[str] = field(default_factory=list)
     """The columns of its CSV files that are not channels, such as clocks and labels."""
+    network: dict[str, Any] = field(default_factory=dict)
+    """How its pretrained network is run: the options of `build` that apply to it."""
 
 
 @dataclass(frozen=True)

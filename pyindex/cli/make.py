@@ -1,5 +1,6 @@
 """These commands create an index, and fit or configure its model."""
 
+import shlex
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
@@ -10,16 +11,28 @@ import click
 import pyindex
 from pyindex.cli import common, show
 from pyindex.cli.common import command
+from pyindex.results import POOR_ACCURACY
+
+_NETWORK = "hf:facebook/dinov2-small"
+
+
+def _list_option(name: str, metavar: str, help_: str) -> common.Decorator:
+    def split(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Any:
+        return text and [part.strip() for part in text.split(",")]
+
+    return click.option(name, metavar=metavar, callback=split, help=help_)
+
 
 _settings = common.together(
     click.option("--features", help="auto, presets joined by +, or a pretrained network."),
     click.option("--mirror/--no-mirror", default=None, help="Count mirror images as the same."),
+    click.option("--rotate/--no-rotate", default=None, help="Count quarter turns as the same."),
     click.option("--colour/--no-colour", default=None, help="Use colour."),
     click.option("--keep", type=float, help="Lie-LPP's size, as a share of the matrices'."),
     click.option("--shrinkage", type=float, help="The subspace's ridge; inf for no subspace."),
     click.option("--dimension", type=int, help="The subspace's dimension."),
     click.option("--scoring", help="Score identities by their mean or their nearest sample."),
-    click.option("--height", type=int, help="How often the gallery is halved for local models."),
+    click.option("--height", type=int, help="The tree has up to 2^HEIGHT cells for local models."),
 )
 _auto_refit = click.option(
     "--auto-refit/--no-auto-refit", default=None, help="Refit as the gallery grows (the default)."
@@ -29,14 +42,18 @@ _scheduler = click.option(
 )
 _new_index = common.together(
     click.option("--kind", help="image (the default), image-set, sequence, spd or vector."),
-    click.option(
-        "--columns",
-        metavar="A,B,...",
-        callback=lambda _context, _parameter, text: text and [c.strip() for c in text.split(",")],
-        help="The channels of a CSV sequence, by name or by position from 1.",
+    _list_option(
+        "--columns", "A,B,...", "The channels of a CSV sequence, by name or by position from 1."
     ),
     _settings,
     click.option("--weights", help="The folder of dlib's weights, for --features face."),
+    _list_option("--input-size", "H[,W]", "A network's input, in pixels."),
+    _list_option("--input-range", "LOW,HIGH", "An ONNX file's values for black and white."),
+    _list_option("--input-mean", "R,G,B", "What is then subtracted."),
+    _list_option("--input-std", "R,G,B", "What the result is divided by."),
+    click.option("--input-order", help="An ONNX file's channels: rgb (the default) or bgr."),
+    _list_option("--outputs", "A,B,...", "An ONNX file's embedding, tokens or feature maps."),
+    click.option("--precision", help="Of an hf: network: int8 (the default) or float32."),
     common.rate,
     _auto_refit,
     common.overwrite,
@@ -61,7 +78,28 @@ def build(source: str, database: str, scheduler: str | None, as_json: bool, **op
     with index:
         info, built = index.info(), index.built or pyindex.Changes()
     report = vars(info) | {"skipped": built.skipped, "ignored": built.ignored}
-    show.result(as_json, report, *show.changes(built, False), *show.info(info, False))
+    advice = _advice(info, source, database, options)
+    show.result(as_json, report, *show.changes(built, False), *show.info(info, False), *advice)
+
+
+def _advice(info: pyindex.Info, source: str, database: str, options: dict[str, Any]) -> list[str]:
+    """The command that builds with a network, if pixels alone did poorly."""
+    accuracy = info.model.accuracy if info.model else None
+    if (
+        accuracy is None
+        or accuracy >= POOR_ACCURACY
+        or (info.kind, info.features) != ("image", "auto")
+    ):
+        return []
+    # A connection string may hold a password, so it is left to the variable.
+    words = ["pyindex", "build", source, "-" if "://" in database or "=" in database else database]
+    words += ["--features", _NETWORK, "--overwrite"]
+    words += ["--pattern", options["pattern"]] if options["pattern"] else []
+    words += ["--skip-bad"] if options["skip_bad"] else []
+    return [
+        "Photos often do far better with a pretrained network (the extra `hf`):",
+        f"  {shlex.join(words)}",
+    ]
 
 
 @command("create people.db")

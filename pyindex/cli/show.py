@@ -72,6 +72,9 @@ def info(found: Info, with_settings: bool) -> list[str]:
             else ""
         )
         rows += [(title, ", ".join(names[:_COLUMNS_SHOWN]) + more)] if names else []
+    if with_settings and found.features != "auto":
+        rows.append(("asked for", found.features))
+        rows += [(name, _setting(value)) for name, value in found.network.items()]
     if model := found.model:
         if model.accuracy is not None and model.named is not None:
             whose = counted(model.tested_identities, "identity")
@@ -121,6 +124,8 @@ def _tree(nodes: Sequence[NodeInfo]) -> list[str]:
 def _setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, tuple):
+        return ",".join(f"{each:g}" if isinstance(each, float) else str(each) for each in value)
     return str(math.inf if value is None else value)
 
 

@@ -119,6 +119,8 @@ class SearchSpace:
     """The choice when the gallery gives no evidence for another."""
     whole: bool = False
     """Whether the user listed these presets, so that all are used and only variants are chosen."""
+    most_features: int = 3
+    """Each further feature adds to the time that every query takes."""
     shrinkages: tuple[float, ...] = (0.03, 0.003, 0.3, 3.0)
     """The shrinkages to try, with the prior first."""
     euclidean: bool = False

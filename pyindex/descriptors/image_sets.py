@@ -59,14 +59,16 @@ class FrameCovariance(Feature, stored_as="FrameCovariance"):
 
 
 def set_search_space(
-    features: str, sets: Sequence[ArrayDict], mirror: bool | None, colour: bool | None
+    features: str, sets: Sequence[ArrayDict], mirror: bool | None, colour: bool | None, rotate: bool
 ) -> SearchSpace:
     """Offer the image presets, averaged over the frames, and the two features of whole sets."""
     set_features = {"spread": Spread(Mirrored(PRESETS["aligned"])), "frames": FrameCovariance()}
     names = features.split("+")
     presets = "+".join(name for name in names if name not in set_features)
     search_space = (
-        picture_search_space(presets, sets, mirror, colour) if presets else SearchSpace({}, ())
+        picture_search_space(presets, sets, mirror, colour, rotate)
+        if presets
+        else SearchSpace({}, ())
     )
     pooled = {name: Pooled(feature) for name, feature in search_space.features.items()}
     if features == "auto":

@@ -40,7 +40,7 @@ def open(database: Place, *, features: Any = None, weights: Any = None) -> Index
     InputError
         If a network is given to an index that was built without one.
     """
-    return _open(database, Network.named("face" if weights else features, weights))
+    return _open(database, Network.named(features or (weights and "face"), weights))
 
 
 def create(database: Place, *, overwrite: bool = False, **options: Unpack[BuildOptions]) -> Index:

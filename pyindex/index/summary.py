@@ -14,12 +14,11 @@ from pyindex.models import refitting
 from pyindex.models.stored import StoredSamples
 from pyindex.query.deciding import Decider
 from pyindex.query.routing import Router
-from pyindex.results import Alias, Info, ModelInfo, NodeInfo
+from pyindex.results import POOR_ACCURACY, Alias, Info, ModelInfo, NodeInfo
 from pyindex.search.gallery import Gallery
 from pyindex.store import corpora, identities
 from pyindex.store.transaction import State, Transaction
 
-_POOR = 0.8  # Below this rank-1, the notes say what to try.
 _STALE = 1.5  # The figures are withheld once the gallery has grown or shrunk by this factor.
 _NAMES_SHOWN = 5
 _EXAMPLES = 3
@@ -46,6 +45,7 @@ def summarise(txn: Transaction, gallery: Gallery | None, stored: StoredSamples) 
         notes,
         [Alias(*alias) for alias in corpora.all_aliases(txn)],
         *_columns(config),
+        config.network.settings if config.network else {},
     )
 
 
@@ -164,10 +164,10 @@ def _figure_notes(state: State, model: ModelInfo, gallery: Gallery) -> Iterator[
         )
     elif model.accuracy is None:
         yield "Accuracy could not be estimated: it takes two identities, and repeat samples."
-    elif model.accuracy < _POOR:
+    elif model.accuracy < POOR_ACCURACY:
         yield (
-            "Expect many errors. Try more samples per identity, tighter and more even crops, or a"
-            " pretrained network; `pyindex evaluate` finds wrong labels."
+            "Expect many errors. Try more samples per identity, or tighter and more even crops;"
+            " `pyindex evaluate` finds wrong labels."
         )
     if model.accuracy is not None and counts.fitted_identities < counts.identities:
         yield (

@@ -16,6 +16,8 @@ class Overrides:
 
     mirror: bool | None = None
     """Treat a picture and its mirror image as the same."""
+    rotate: bool | None = None
+    """Treat a picture and its quarter turns as the same."""
     colour: bool | None = None
     """Describe colour as well as brightness."""
     keep: float | None = None
@@ -39,6 +41,7 @@ class Overrides:
 
 _RULES: dict[str, tuple[type, Callable[[Any], bool], str]] = {
     "mirror": (bool, lambda _: True, "True or False"),
+    "rotate": (bool, lambda _: True, "True or False"),
     "colour": (bool, lambda _: True, "True or False"),
     "keep": (Real, lambda value: 0 < value <= 1, "a share above 0 and up to 1"),
     "shrinkage": (Real, lambda value: value >= 1e-4, "a number from 0.0001 up"),

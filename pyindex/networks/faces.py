@@ -1,4 +1,4 @@
-"""Finding, aligning and embedding faces with dlib."""
+"""Finding and aligning faces with dlib, and embedding them with its network or a user's."""
 
 import os
 import threading
@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pyindex.arrays import ArrayDict, Floats
+from pyindex.arrays import ArrayDict, Bytes, Floats
 from pyindex.errors import InputError, MissingExtraError, NetworkError, first_line
+from pyindex.networks.onnx import OnnxNetwork
 from pyindex.readers.decoding import upright_image
 from pyindex.readers.reader import Box
 from pyindex.readers.samples import uncropped
 
 FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_model_v1.dat")
+_SOURCE = "https://github.com/davisking/dlib-models"
+# Where ArcFace and SFace expect the eyes and the base of the nose, in 112x112 pixels.
+_ARCFACE_TEMPLATE = np.array([38.3 + 51.7j, 73.5 + 51.5j, 56 + 79j])
 _SEARCHED_SIDE = 1600  # Larger photos are shrunk to this, which is quicker and misses tiny faces.
 _SMALL = 800  # The detector finds faces of 80 pixels and up, so a smaller photo is doubled.
 
@@ -23,21 +27,23 @@ os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock
 
 
 class FaceModel:
-    def __init__(self, weights: str | None) -> None:
+    def __init__(self, weights: str | None, embedder: OnnxNetwork | None) -> None:
         try:
             import dlib
         except ImportError:
             raise MissingExtraError.of('features="face"', "face") from None
+        needed = " and ".join(FILES[: 1 if embedder else 2])
         if weights is None:
-            raise NetworkError(f"weights: name the folder that holds dlib's {' and '.join(FILES)}.")
+            raise NetworkError(
+                f"weights: name the folder that holds dlib's {needed}, from {_SOURCE}."
+            )
+        self.embedder = embedder
         try:
             self._aligner = dlib.shape_predictor(str(Path(weights, FILES[0])))
-            self._embedder = dlib.face_recognition_model_v1(str(Path(weights, FILES[1])))
+            if embedder is None:
+                self._resnet = dlib.face_recognition_model_v1(str(Path(weights, FILES[1])))
         except RuntimeError as error:
-            cause = first_line(error)
-            raise NetworkError(
-                f"{weights}: it must hold {' and '.join(FILES)} ({cause})."
-            ) from None
+            raise NetworkError(f"{weights}: it must hold {needed} ({first_line(error)}).") from None
         self._detector, self._cut_out = dlib.get_frontal_face_detector(), dlib.get_face_chip
 
     def find(self, item: Any, only_largest: bool) -> dict[Box, Image.Image]:
@@ -53,13 +59,28 @@ class FaceModel:
         for face in sorted(found, key=lambda face: -face.area())[: 1 if only_largest else None]:
             corners = np.array([face.left(), face.top(), face.right() + 1, face.bottom() + 1])
             left, top, right, bottom = map(int, origin + (factor * corners).clip(0, photo.size * 2))
-            chip = self._cut_out(pixels, self._aligner(pixels, face))
-            faces[left, top, right, bottom] = Image.fromarray(chip)
+            faces[left, top, right, bottom] = self._aligned(pixels, self._aligner(pixels, face))
         return faces
 
-    def __call__(self, chip: Image.Image) -> Floats:
+    def _aligned(self, pixels: Bytes, landmarks: Any) -> Image.Image:
+        if self.embedder is None:
+            return Image.fromarray(self._cut_out(pixels, landmarks))
+        right, right_inner, left, left_inner, nose = (complex(p.x, p.y) for p in landmarks.parts())
+        found = [(left + left_inner) / 2, (right + right_inner) / 2, nose]
+        # Between complex numbers, a similarity transform is a line. A larger cut avoids aliasing.
+        scale, shift = np.polyfit(_ARCFACE_TEMPLATE, found, 1)
+        side = max(112, round(112 * abs(scale)))
+        a, b = scale.real * 112 / side, scale.imag * 112 / side
+        matrix = a, -b, shift.real, b, a, shift.imag
+        return Image.fromarray(pixels).transform(
+            (side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+        )
+
+    def __call__(self, chip: Image.Image) -> Floats | None:
+        if self.embedder:
+            return self.embedder(chip)[0]
         with _lock:
-            return np.array(self._embedder.compute_face_descriptor(np.array(chip)))
+            return np.array(self._resnet.compute_face_descriptor(np.array(chip)))
 
 
 def only_face(faces: list[tuple[Box, ArrayDict]]) -> ArrayDict:

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +10,8 @@ from typing import TypeAlias
 from pyindex.errors import NetworkError
 from pyindex.networks import dinov2, faces, onnx
 from pyindex.networks.model import Model
+from pyindex.networks.recipe import Recipe
+from pyindex.networks.runtime import stamp
 
 Stamps: TypeAlias = dict[Path, tuple[int, ...]]
 
@@ -18,16 +19,16 @@ _lock = threading.Lock()
 os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
 
 
-def load(name: str, weights: str | None) -> Model:
+def load(name: str, weights: str | None, recipe: Recipe) -> Model:
     """Return the network, reloading it if its files have changed.
 
     If the files have all been deleted, the last network that was loaded is returned.
     """
     with _lock:
         # Versions are read first, so a file that changes during the load is reloaded next time.
-        slot, stamps = _slot(name, weights), _stamps(_files(name, weights))
+        slot, stamps = _slot(name, weights, recipe), _stamps(_files(name, weights))
         if slot.model is None or (stamps and stamps != slot.stamps):
-            slot.model, slot.stamps = _read(name, weights), stamps
+            slot.model, slot.stamps = _read(name, weights, recipe), stamps
         return slot.model
 
 
@@ -38,29 +39,29 @@ class _Slot:
 
 
 @lru_cache(4)
-def _slot(_name: str, _weights: str | None) -> _Slot:
+def _slot(_name: str, _weights: str | None, _recipe: Recipe) -> _Slot:
     return _Slot()
 
 
-def _read(name: str, weights: str | None) -> Model:
-    if name.startswith("callable:"):
+def _read(name: str, weights: str | None, recipe: Recipe) -> Model:
+    scheme, _, rest = name.partition(":")
+    if scheme == "callable":
         raise NetworkError(f"the index reads images by {name}. Pass it to `open` as features=.")
-    if name == "face":
-        return Model(name, faces.FaceModel(weights))
-    return Model(name, dinov2.load(name[3:]) if name.startswith("hf:") else onnx.load(Path(name)))
+    if scheme == "hf":
+        return dinov2.load(rest, recipe)
+    if scheme == "face":
+        embedder = onnx.OnnxNetwork(Path(rest), recipe) if rest else None
+        return Model(name, faces.FaceModel(weights, embedder))
+    return Model(name, onnx.OnnxNetwork(Path(name), recipe))
 
 
 def _files(name: str, weights: str | None) -> list[Path]:
-    if name == "face":
-        return [Path(weights, file) for file in faces.FILES] if weights else []
-    return dinov2.files(name[3:]) if name.startswith("hf:") else onnx.files(Path(name))
+    scheme, _, rest = name.partition(":")
+    if scheme == "face":
+        of_dlib = [Path(weights, file) for file in faces.FILES] if weights else []
+        return of_dlib + (onnx.files(Path(rest)) if rest else [])
+    return dinov2.files(rest) if scheme == "hf" else onnx.files(Path(name))
 
 
 def _stamps(files: list[Path]) -> Stamps:
-    """Return each file's version. Its ctime reveals a replacement that kept size and mtime."""
-    stamps: Stamps = {}
-    for file in files:
-        with suppress(OSError):
-            status = file.stat()
-            stamps[file] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return stamps
+    return {file: found for file in files if (found := stamp(file))}

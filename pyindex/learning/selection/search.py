@@ -21,7 +21,6 @@ from pyindex.parallel import parallel_map
 # make a build slower.
 _KEEPS = (0.6, 0.8)
 _DIMENSIONS = (256, 128, 64, 32, 16, 8)
-_MOST_FEATURES = 3  # Each further feature adds to the time that every query takes.
 _FEWEST_PROBES = 12  # With fewer held-out samples, the priors stand.
 _ENOUGH_PROBES = 350  # More held-out samples give a steadier choice and a slower build.
 
@@ -42,7 +41,7 @@ def choose(
     hyperparameters = Hyperparameters(
         search_space.prior, shrinkage=search_space.shrinkages[0], euclidean=search_space.euclidean
     )
-    if not any(feature.are_logs for feature in described.values()):
+    if not any(described[name].are_logs for name in search_space.prior):
         # Ready vectors were made to be compared as they are, so that is the method to beat.
         hyperparameters = replace(hyperparameters, shrinkage=math.inf, scoring="nearest")
     fixed = {f.name: getattr(overrides, f.name, None) for f in fields(Hyperparameters)}
@@ -63,9 +62,7 @@ def choose(
         [overrides.scoring] if overrides.scoring else SCORINGS,
         search_space.euclidean,
     )
-    hyperparameters = replace(
-        hyperparameters, features=_choose_features(validator, hyperparameters, search_space)
-    )
+    hyperparameters = _choose_features(validator, hyperparameters, search_space, overrides)
     hyperparameters = _choose_subspace(validator, hyperparameters, search_space, overrides)
     if overrides.keep is None and any(
         described[name].are_logs for name in hyperparameters.features
@@ -84,14 +81,24 @@ def _without_zero_probes(folds: Sequence[Fold], described: Mapping[str, Descript
 
 
 def _choose_features(
-    validator: CrossValidator, hyperparameters: Hyperparameters, search_space: SearchSpace
-) -> tuple[str, ...]:
+    validator: CrossValidator,
+    hyperparameters: Hyperparameters,
+    search_space: SearchSpace,
+    overrides: Overrides,
+) -> Hyperparameters:
     """Keep the best variant of each preset; then add presets one by one while that helps."""
     width = min(hyperparameters.dimension, max(32, int(validator.labels.max())))
 
+    def using(features: tuple[str, ...]) -> Hyperparameters:
+        """Logs need a subspace, even where the prior is a plain vector that has none."""
+        has_logs = any(validator.described[name].are_logs for name in features)
+        if has_logs and hyperparameters.no_projection and not overrides.shrinkage:
+            return replace(hyperparameters, features=features, shrinkage=search_space.shrinkages[0])
+        return replace(hyperparameters, features=features)
+
     @cache
     def soft_accuracy(features: tuple[str, ...]) -> SoftAccuracy:
-        tried = replace(hyperparameters, features=features, dimension=width)
+        tried = replace(using(features), dimension=width)
         return max(validator.without_lie_lpp(tried, [width]).values())
 
     presets: dict[str, list[tuple[str, ...]]] = {}
@@ -99,13 +106,13 @@ def _choose_features(
     for name in names:
         presets.setdefault(name.partition(":")[0], []).append((name,))
     if len(names) == len(presets) and (whole or len(presets) == 1):
-        return hyperparameters.features
+        return hyperparameters
     parallel_map(soft_accuracy, list({hyperparameters.features, *((name,) for name in names)}))
     rest = sorted(
         (max(variants, key=soft_accuracy) for variants in presets.values()), key=soft_accuracy
     )
     chosen = rest.pop()
-    while rest and (whole or len(chosen) < _MOST_FEATURES):
+    while rest and (whole or len(chosen) < search_space.most_features):
         longer = [chosen + extra for extra in rest]
         scores = parallel_map(soft_accuracy, longer)
         best = max(range(len(rest)), key=scores.__getitem__)
@@ -113,9 +120,9 @@ def _choose_features(
             break
         chosen += rest.pop(best)
     significant = soft_accuracy(chosen).beats(
-        soft_accuracy(hyperparameters.features), 0 if hyperparameters.no_projection else 2
+        soft_accuracy(hyperparameters.features), 0 if using(chosen).no_projection else 2
     )
-    return chosen if significant else hyperparameters.features
+    return using(chosen) if significant else hyperparameters
 
 
 def _choose_subspace(
