@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -41,6 +41,11 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
             yield pool
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
+    """Keep BLAS's threads asleep. They spin after each call, and would halve a network's speed."""
+    return _blas_limit.to(1)
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

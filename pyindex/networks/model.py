@@ -12,6 +12,7 @@ from pyindex.arrays import ArrayDict, Floats, finite_array
 from pyindex.errors import InputError
 from pyindex.networks import tokens
 from pyindex.networks.recipe import Recipe
+from pyindex.parallel import one_blas_thread
 from pyindex.readers.numeric import prepare_vector
 
 
@@ -38,7 +39,8 @@ class Model:
             return prepared
         if recipe.is_format_0001:
             return prepared | tokens.describe_as_format_0001(views[0][-1])
-        return prepared | tokens.describe(views)
+        with one_blas_thread():
+            return prepared | tokens.describe(views)
 
     def fingerprint(self, recipe: Recipe) -> tuple[float, ...]:
         """Return a few numbers that tell this network, used in this way, from any other."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -16,6 +17,7 @@ from pyindex.learning.mht.local_models import RERANKED, LocalModel
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.models.stored import StoredSamples
 from pyindex.models.version import ModelVersion
+from pyindex.parallel import one_blas_thread
 from pyindex.query import reranking
 from pyindex.query.deciding import KNOWN, STATUSES, UNKNOWN, Decisions
 from pyindex.query.routing import Router
@@ -242,7 +244,8 @@ def _read(
 
     batches = numbered_batches(several(items, "items"), min(kind.batch, _PROBES_AT_ONCE))
     prepared = job.map_reading(prepare, batches, lambda b: kind.reader.gains_from_threads(b[1][0]))
-    return job.map(use, prepared)
+    with one_blas_thread() if config.network else nullcontext():
+        yield from job.map(use, prepared)
 
 
 def _text_array(texts_of: Callable[[Ints], list[str]], ids: Ints) -> Any:

@@ -10,7 +10,7 @@ from skimage import data
 
 from benchmarks import numpy_descriptor
 from pyindex.descriptors.feature import Batch, from_recipe
-from pyindex.descriptors.pictures import BASELINES, PRESETS, Mirrored
+from pyindex.descriptors.pictures import BASELINES, PRESETS, Mirrored, Rotated
 from pyindex.kernels import LEVEL, supported_levels
 from pyindex.readers.images import prepare_image
 from tests.subjects import ROOT, shot
@@ -71,3 +71,15 @@ def test_the_kernels_pass_in_the_other_instruction_sets(level):
     environment = os.environ | {"PYINDEX_SIMD": level}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("name", ["aligned", "object", "texture", "pattern"])
+def test_the_rotated_descriptor_is_the_mean_over_the_pictures_quarter_turns(name, mirrored):
+    regions, pixels = replace(PRESETS[name], colour=True), data.astronaut()[::4, ::4]
+    views = [np.rot90(pixels, turn) for turn in range(4)]
+    views += [view[:, ::-1] for view in views] * mirrored
+    batch, half = Batch([prepare_image(view.copy()) for view in views]), (regions.grid + 1) // 2
+    mean = batch[regions].mean(axis=0).reshape(regions.grid, regions.grid, -1)
+    found = batch[Rotated(regions, mirrored)][0]
+    np.testing.assert_allclose(found, mean[:half, :half].reshape(half**2, -1), atol=0.03)

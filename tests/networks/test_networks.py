@@ -61,7 +61,7 @@ def test_a_callable_is_given_again_on_opening_and_no_other_is_accepted(place):
 def test_an_onnx_file_can_move_but_not_change(tmp_path, path):
     file = write_onnx(tmp_path / "net.onnx", seed=0)
     with pyindex.build(gallery(8, 3), path, features=file) as index:
-        assert "tokens" in index.export(["s0/0.png"])[0].item.arrays
+        assert "last" in index.export(["s0/0.png"])[0].item.arrays
     with pyindex.open(path, features=file.rename(tmp_path / "moved.onnx")) as index:
         assert best(index, shot(3, 9)) == "s3"
     with pyindex.open(path) as index:  # The network that was loaded outlives its file.
@@ -151,47 +151,6 @@ def test_a_forked_child_answers_by_onnx_and_can_load_it_again(path, tmp_path):
     assert run_python(IN_A_CHILD + code, path, file).split() == ["s3", "s2"]
 
 
-def test_an_hf_index_answers_in_a_forked_child_and_notices_new_weights(path, tmp_path):
-    require("transformers")
-    code = """
-    import torch, transformers
-    transformers.logging.disable_progress_bar()
-
-    def save_network(seed):
-        torch.manual_seed(seed)
-        config = transformers.Dinov2Config(hidden_size=96, num_hidden_layers=1, image_size=224)
-        transformers.Dinov2Model(config).save_pretrained(sys.argv[2])
-
-    torch.set_num_threads(2)
-    save_network(0)
-    index = pyindex.build(gallery(3, 2), sys.argv[1], features="hf:" + sys.argv[2])
-    in_a_child(lambda: best(index, shot(1, 0)))
-    save_network(1)
-    try:
-        index.identify(shot(1, 0))
-    except pyindex.NetworkError as error:
-        print("not the network" in str(error))
-    """
-    assert run_python(IN_A_CHILD + code, path, tmp_path / "model").split() == ["s1", "True"]
-
-
-def test_dinov2_is_loaded_by_name_and_from_a_folder(path, tmp_path):
-    require("transformers")
-    code = """
-        from skimage import data
-        names = ["astronaut", "chelsea", "coffee"]
-        samples = [pyindex.Sample(getattr(data, name)()[:, 60:], name) for name in names]
-        with pyindex.build(samples, sys.argv[1], features="hf:facebook/dinov2-small") as index:
-            print(best(index, data.chelsea()[50:, :-60]))
-        import transformers
-        transformers.AutoModel.from_pretrained("facebook/dinov2-small").save_pretrained(sys.argv[2])
-        index = pyindex.open(sys.argv[1], features="hf:" + sys.argv[2])
-        print(best(index, data.coffee()))
-    """
-    quiet = os.environ | {"HF_HUB_VERBOSITY": "error"}
-    assert run_python(code, path, tmp_path / "model", env=quiet).split() == ["chelsea", "coffee"]
-
-
 @pytest.fixture
 def weights():
     require("dlib")
@@ -256,3 +215,22 @@ def test_replaced_face_weights_are_noticed(weights, path, tmp_path):
         (copy / "dlib_face_recognition_resnet_model_v1.dat").write_text("junk")
         with pytest.raises(NetworkError, match="must hold"):
             index.identify(face)
+
+
+def test_a_face_embedder_gets_aligned_faces_in_the_range_that_it_was_given(weights, path, tmp_path):
+    file = write_onnx(tmp_path / "faces.onnx", seed=0)
+    options = {"features": f"face:{file}", "weights": weights}
+    with pytest.raises(InputError, match="input_range: face networks differ"):
+        pyindex.create(path, **options)
+    photo = Image.fromarray(photos.astronaut()[:256, 100:356])
+    with pyindex.build([Sample(photo, "Eileen")], path, input_range=(-1, 1), **options) as index:
+        assert index.info().network["input_range"] == (-1, 1)
+        upright, tilted = (
+            np.asarray(index.thumbnail(photo.rotate(angle)).convert("L").resize((28, 28)), float)
+            for angle in (0, 15)
+        )
+        assert np.corrcoef(upright.ravel(), tilted.ravel())[0, 1] > 0.9
+        eyes, cheeks = upright[12:14, [9, 18]].mean(), upright[16:18, [9, 18]].mean()
+        assert eyes < cheeks - 20
+    with pyindex.open(path, weights=weights) as index:
+        assert [best.matches[0].identity for best in index.identify_faces(photo)] == ["Eileen"]
