@@ -21,8 +21,8 @@ def patches(name, half, count):
     picture = Image.fromarray(getattr(data, name)()).convert("L")
     random = np.random.default_rng(half)
     for _ in range(count):
-        left = half * picture.width // 2 + random.integers(picture.width // 2 - SIDE)
-        top = random.integers(picture.height - SIDE)
+        left = half * picture.width // 2 + int(random.integers(picture.width // 2 - SIDE))
+        top = int(random.integers(picture.height - SIDE))
         yield picture.crop((left, top, left + SIDE, top + SIDE))
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import struct
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -41,6 +42,9 @@ _DECODING_ERRORS = (
 )
 _BOMB_ERRORS = (Image.DecompressionBombError, Image.DecompressionBombWarning)
 _CAUGHT = (*_DECODING_ERRORS, *_BOMB_ERRORS)
+
+_limit_lock = threading.Lock()
+os.register_at_fork(after_in_child=lambda: globals().update(_limit_lock=threading.Lock()))
 
 
 def upright_pixels(item: Any, min_side: int) -> Bytes:
@@ -117,6 +121,16 @@ class _NotAnImageError(InputError):
 
 class _TolerantJpeg(JpegImagePlugin.JpegImageFile):
     """Pillow's reader, without its search of EXIF for a resolution, which a bad tag would end."""
+
+    def _open(self) -> None:
+        # Pillow's limit is below a phone's largest photos, so it is raised for the header.
+        with _limit_lock:
+            usual = Image.MAX_IMAGE_PIXELS
+            Image.MAX_IMAGE_PIXELS = usual and max(usual, MAX_JPEG_PIXELS)
+            try:
+                super()._open()
+            finally:
+                Image.MAX_IMAGE_PIXELS = usual
 
     def _read_dpi_from_exif(self) -> None:
         pass

@@ -31,6 +31,8 @@ RELEASED = [
     {"type": "FrameCovariance", "side": 20, "ridge": 0.001},
     {"type": "LogPosition", "logarithm": LOGARITHM, "position": POSITION},
     {"type": "Tangent", "whitener": [2.0], "ridge": 0.01},
+    {"type": "Rotated", "regions": REGIONS, "mirrored": True},
+    {"type": "TokenLogs", "array": "last"},
     {"type": "Tokens"},
     {"type": "Direction"},
     {"type": "Covariance", "scale": 2.0, "ridge": 0.01, "waves": 3},

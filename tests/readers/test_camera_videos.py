@@ -31,7 +31,7 @@ CLIPS = {
 def write(path, frames, codec="mpeg4", options=None, turn=None, aspect=None, rate=25, step=1):
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream(codec, rate=rate, bit_rate=10**6)
-        stream.height, stream.width = frames[0].shape
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape
         if turn:
             stream.set_display_rotation(*turn)
         if aspect:

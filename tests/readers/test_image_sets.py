@@ -20,7 +20,7 @@ def write_video(path, frames, rotation=0, codec="mpeg4"):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25, bit_rate=10**6)
-        stream.height, stream.width = frames[0].shape
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape
         stream.set_display_rotation(rotation)
         for frame in frames:
             container.mux(

@@ -82,7 +82,10 @@ def test_a_kill_during_a_migration_leaves_a_database_that_opens(released, statem
 
 
 def test_a_migrated_corpus_keeps_its_corrections_and_aliases(released, tmp_path):
-    corpus = write_edited_corpus(tmp_path / "moved")
+    # The very files that were indexed: another version of Pillow would write other bytes.
+    shutil.unpack_archive(
+        ROOT / "tests/golden/edited-corpus.tar.xz", corpus := tmp_path / "moved", filter="data"
+    )
     for subject in (0, 1):
         save(corpus / f"s{subject}/new.png", shot(subject, 9))
     with pyindex.open(released) as index:

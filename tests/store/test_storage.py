@@ -103,7 +103,7 @@ def test_a_copy_to_postgresql_and_back_is_the_same_index(postgres, corpus, tmp_p
         "UPDATE pyindex_descriptors SET reduced = :junk WHERE sample_id = 3",
         "DELETE FROM pyindex_descriptors WHERE sample_id > 5",
         "UPDATE pyindex_model_parts SET data = :junk WHERE name = 'subspace'",
-        "DELETE FROM pyindex_model_parts WHERE name = 'kd-tree'",
+        "DELETE FROM pyindex_model_parts WHERE name = 'cells'",
         "UPDATE pyindex_mht_nodes SET accuracy = 0.123",
         "UPDATE pyindex_models SET recipe = '{}'",
         "DELETE FROM pyindex_terms WHERE sample_id = 1",
