@@ -2,5 +2,5 @@
 
 import runpy
 
-for module in ("accuracy", "decisions", "mixed", "peers", "papers", "networks"):
+for module in ("accuracy", "decisions", "mixed", "peers", "papers", "networks", "clusters"):
     runpy.run_module(f"benchmarks.{module}", run_name="__main__")

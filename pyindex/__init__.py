@@ -24,6 +24,8 @@ from pyindex.results import (
     Answer,
     Changes,
     CheckReport,
+    Cluster,
+    Edit,
     Info,
     Match,
     Ranking,
@@ -31,6 +33,7 @@ from pyindex.results import (
     StoredSample,
     Verification,
 )
+from pyindex.search.ranges import Range
 from pyindex.terminal import escape_record
 
 logging.getLogger("pyindex").addFilter(escape_record)
@@ -42,8 +45,10 @@ __all__ = [
     "BusyError",
     "Changes",
     "CheckReport",
+    "Cluster",
     "ConflictError",
     "Cropped",
+    "Edit",
     "Evaluation",
     "Index",
     "Info",
@@ -55,6 +60,7 @@ __all__ = [
     "Progress",
     "PyIndexError",
     "QueryOptions",
+    "Range",
     "Ranking",
     "RefitOptions",
     "Sample",

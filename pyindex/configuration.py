@@ -37,7 +37,8 @@ class QueryOptions(TypedDict, total=False):
     face: str | None
     """With `features="face"`, "largest" picks one face from a photo that has several."""
     where: Mapping[str, Any] | None
-    """Metadata that a sample must have. A list stands for any of its values."""
+    """Metadata that a sample must have. A list stands for any of its values, and a `Range` for
+    the numbers or times in it."""
     among: Iterable[str] | None
     """The only identities to consider."""
     excluding: Iterable[str] | None

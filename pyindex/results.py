@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 from numpy.typing import NDArray
@@ -51,6 +52,8 @@ class Answer:
     """Whether the best match is "known", "doubtful" or "unknown"."""
     risk: float | None = None
     """The share of strangers who would match this well, or None where that cannot be estimated."""
+    time: float | None = None
+    """From `identify_faces` of a video: the seconds into it at which the face has its `box`."""
 
 
 @dataclass(frozen=True)
@@ -100,12 +103,12 @@ class Verification:
 
 @dataclass(frozen=True, slots=True)
 class StoredSample:
-    """An enrolled sample."""
+    """A sample in an index."""
 
     key: str
     """Its unique name in the index."""
-    identity: str
-    """The name of the identity that it belongs to."""
+    identity: str | None
+    """The name of the identity that it belongs to, or None while it is unlabelled."""
     group: str | None
     """The sitting or recording that it is from, if that was given."""
     metadata: dict[str, Any]
@@ -114,6 +117,56 @@ class StoredSample:
     """The folder or manifest that it came from, or None if it was added by itself."""
     thumbnail: Image.Image | None = field(default=None, compare=False, repr=False)
     """The stored picture. Only `Index.get` fills it in, and only for kinds that have pictures."""
+    source: str | None = field(default=None, compare=False)
+    """The path of the file that it was read from, if it came from one."""
+    box: tuple[int, ...] | None = field(default=None, compare=False)
+    """Its crop or its face in that file: left, top, right and bottom, or start and stop."""
+    time: float | None = field(default=None, compare=False)
+    """The seconds into a video at which it appears."""
+    taken: datetime | None = field(default=None, compare=False)
+    """When its photo was taken, from EXIF. This is the camera's own clock, with no time zone."""
+    added: datetime | None = field(default=None, compare=False)
+    """When it was stored, in UTC. A sample that version 0.1.0 stored has none."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Unlabelled samples that seem to be one subject, who is not known."""
+
+    keys: list[str]
+    """Their keys, with the most typical first."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """An entry in an index's history. As text, it says what was done."""
+
+    id: int
+    """What `Index.undo` takes. Later edits have higher ids."""
+    time: datetime
+    """When it was made, in UTC."""
+    action: str
+    """One of "label", "reject", "update", "rename" and "merge"."""
+    identity: str | None
+    """The name that the samples or the identity got, or that was rejected."""
+    previous: str | None
+    """The name that a rename or a merge retired."""
+    keys: list[str]
+    """The samples that it changed. A rename lists none."""
+    undone: datetime | None = None
+    """When it was undone, if it was."""
+
+    def __str__(self) -> str:
+        which = repr(self.keys[0]) if len(self.keys) == 1 else f"{len(self.keys):,} samples"
+        return {
+            "label": f"labelled {which} as {self.identity!r}"
+            if self.identity
+            else f"unlabelled {which}",
+            "reject": f"rejected {self.identity!r} for {which}",
+            "update": f"corrected {which}",
+            "rename": f"renamed {self.previous!r} to {self.identity!r}",
+            "merge": f"merged {self.previous!r} into {self.identity!r}",
+        }[self.action]
 
 
 @dataclass(frozen=True)
@@ -230,7 +283,7 @@ class Info:
     features: str
     """What it was asked to describe samples by: "auto", presets, or a network."""
     samples: int
-    """How many samples it holds."""
+    """How many labelled samples it holds."""
     identities: int
     """How many identities it holds."""
     false_accept_rate: float
@@ -253,6 +306,8 @@ class Info:
     """The columns of its CSV files that are not channels, such as clocks and labels."""
     network: dict[str, Any] = field(default_factory=dict)
     """How its pretrained network is run: the options of `build` that apply to it."""
+    unlabelled: int = 0
+    """How many samples wait for an identity."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 #include <pybind11/eigen.h>
 
 #include "arrays.hpp"
+#include "pyindex/linkage.hpp"
 
 namespace pyindex::bindings {
 namespace {
@@ -33,6 +34,18 @@ RowMajor<Scalar> reduce_rows(const Array<Scalar> &rows, const Ids &members, cons
                      checked_groups(members, starts, rows.shape(0)), starts.size() - 1, largest);
 }
 
+linkage::Pairs checked_pairs(const Ids &pairs, Index rows) {
+  require(table(pairs).cols() == 2 &&
+              std::all_of(pairs.data(), pairs.data() + pairs.size(),
+                          [&](Index row) { return 0 <= row && row < rows; }),
+          "expected pairs of rows");
+  return table(pairs);
+}
+
+template <class Scalar> Array<Scalar> as_array(const std::vector<Scalar> &values) {
+  return Array<Scalar>(static_cast<py::ssize_t>(values.size()), values.data());
+}
+
 } // namespace
 
 void bind_matching(py::module_ &module) {
@@ -59,6 +72,15 @@ void bind_matching(py::module_ &module) {
             "shapes differ");
     auto distinct = first_distinct(table(labels), table(cosines), count);
     return std::tuple(std::move(distinct.ids), std::move(distinct.cosines));
+  });
+  module.def("average_linkage", [](const Array<float> &means, const Ids &sizes, const Ids &edges,
+                                   const Ids &apart, float least_link) {
+    const Index rows = table(means).rows();
+    require(sizes.size() == rows, "shapes differ");
+    const auto merges =
+        without_gil(linkage::average, table(means), sizes.data(), checked_pairs(edges, rows),
+                    checked_pairs(apart, rows), least_link);
+    return std::tuple(as_array(merges.kept), as_array(merges.absorbed), as_array(merges.links));
   });
   // The members are not checked here, because that would cost more than the scoring. Python builds
   // them from its own arrays, never from a user's input.

@@ -1,15 +1,16 @@
 """This module defines the command group, and the arguments that several commands share."""
 
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pyindex import Index, Progress
+from pyindex import Index, Progress, Range
 from pyindex.kinds import kind_named
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -66,13 +67,53 @@ def pairs(_context: click.Context, _parameter: click.Parameter, values: Sequence
         if not equals:
             raise click.BadParameter(f"{value!r} is not NAME=VALUE.")
         if name.endswith(("<", ">", "!")):
-            raise click.BadParameter(
-                f"{value!r}: only NAME=VALUE is understood, and no comparison."
-            )
+            raise click.BadParameter(f"{value!r}: only NAME=VALUE is understood here.")
         found.setdefault(name, []).append(text)
     return {name: texts if texts[1:] else texts[0] for name, texts in found.items()} or None
 
 
+def _conditions(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> Any:
+    """Parse NAME=VALUE as `pairs` does, and NAME<BOUND and its kin into ranges."""
+    equalities, bounds = [], dict[str, dict[str, Any]]()
+    for value in values:
+        if not (match := re.fullmatch(r"([^=<>]+?) *([<>])(=?) *(.*)", value)):
+            equalities.append(value)
+            continue
+        name, sign, inclusive, bound = match.groups()
+        side = "high" if sign == "<" else "low"
+        bounds.setdefault(name, {}).update({side: bound, f"exclude_{side}": not inclusive})
+    equal = pairs(context, parameter, equalities) or {}
+    if both := equal.keys() & bounds.keys():
+        raise click.BadParameter(f"{min(both)!r}: give it either values or a range.")
+    return equal | {name: Range(**sides) for name, sides in bounds.items()} or None
+
+
+def _csv_path(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
+    """The file is optional, so a probe that follows the option must not be taken for it."""
+    if value not in (None, "-") and not str(value).lower().endswith(".csv"):
+        raise click.BadParameter(f"{value!r} does not end in .csv. With no file, put --csv last.")
+    return value
+
+
+where = click.option(
+    "--where",
+    multiple=True,
+    metavar="CONDITION",
+    callback=_conditions,
+    help="Only samples with NAME=VALUE, or in a range such as 'taken>=2024-05-01' or 'age<3'.",
+)
+csv = click.option(
+    "--csv",
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE]",
+    callback=_csv_path,
+    help="Write a table for a spreadsheet, to a file or else to the output.",
+)
+paging = together(
+    click.option("--offset", type=click.IntRange(0), default=0, help="Skip this many rows."),
+    click.option("--limit", type=click.IntRange(0), help="List at most this many."),
+)
 database = click.argument("database", callback=_resolve_database)
 only_database = click.argument("database", callback=_resolve_database, default="-")
 destination = click.argument("destination", callback=_resolve_database)
@@ -102,6 +143,22 @@ def unstacked(index: Index, paths: Sequence[str]) -> list[Any]:
     """Return the items that some files hold. A stack of vectors or matrices gives one per row."""
     unstack = kind_named(index.kind).reader.unstack
     return [item for path in paths for item in (unstack and unstack(path)) or [path]]
+
+
+def write_csv(place: str, lines: Iterable[str]) -> None:
+    if place == "-":
+        for line in lines:
+            click.echo(line, nl=False)
+    else:  # Excel reads UTF-8 only after a byte order mark.
+        write_private(Path(place), "".join(lines).encode("utf-8-sig"))
+
+
+def approving_removals(agreed: bool) -> Callable[[list[str], int], None]:
+    def approve(keys: list[str], of: int) -> None:
+        if len(keys) > max(10, of // 2):
+            confirm(f"Remove {len(keys):,} of the corpus's {of:,} samples?", agreed)
+
+    return approve
 
 
 def confirm(question: str, agreed: bool) -> None:

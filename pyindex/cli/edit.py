@@ -58,11 +58,7 @@ def add(
 @common.yes
 def sync(database: str, source: str, yes: bool, as_json: bool, **options: Any) -> None:
     """Make the samples that came from a folder or manifest match it."""
-
-    def approve(keys: list[str], of: int) -> None:
-        if len(keys) > max(10, of // 2):
-            common.confirm(f"Remove {len(keys):,} of the corpus's {of:,} samples?", yes)
-
+    approve = common.approving_removals(yes)
     with pyindex.open(database) as index, common.progress_bar() as progress:
         changes = index.sync(source, progress=progress, before_removing=approve, **options)
     show.result(as_json, changes, *show.changes(changes, with_keys=True))

@@ -1,26 +1,51 @@
 """These commands inspect, check and copy an index."""
 
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import pyindex
+from pyindex import tables
 from pyindex.cli import common, show
 from pyindex.cli.common import command
 
 
-@command("list faces.db    # or: list faces.db ada", name="list")
+@command("list faces.db    # or: list faces.db ada --csv ada.csv", name="list")
 @common.only_database
 @click.argument("identity", required=False)
-@click.option("--samples", is_flag=True, help="List every sample.")
-def list_(database: str, identity: str | None, samples: bool, as_json: bool) -> None:
-    """List the identities, or one identity's samples. --json prints a line for each."""
+@click.option("--samples", is_flag=True, help="List every labelled sample.")
+@click.option("--unlabelled", is_flag=True, help="List the samples that have no identity.")
+@common.where
+@common.paging
+@common.csv
+def list_(
+    database: str,
+    identity: str | None,
+    samples: bool,
+    unlabelled: bool,
+    where: Any,
+    csv: str | None,
+    as_json: bool,
+    **page: Any,
+) -> None:
+    """List the identities, or samples with where and when each is from."""
+    if unlabelled and identity is not None:
+        raise click.UsageError("Give either an identity or --unlabelled.")
     with pyindex.open(database) as index:
-        if samples or identity is not None:
-            return show.samples(as_json, index.samples(identity))
-        counts = index.counts()
+        if samples or unlabelled or where or identity is not None:
+            listing = index.unlabelled if unlabelled else partial(index.samples, identity)
+            found = listing(where=where, **page)
+            return (
+                common.write_csv(csv, tables.samples_csv(found))
+                if csv
+                else show.samples(as_json, found)
+            )
+        counts = index.counts(**page)
+    if csv:
+        return common.write_csv(csv, tables.csv_lines(("identity", "samples"), counts.items()))
     for (name, count), line in zip(counts.items(), show.table(counts.items()), strict=True):
         show.result(as_json, {"identity": name, "samples": count}, line)
     return None

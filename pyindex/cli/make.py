@@ -40,7 +40,7 @@ _auto_refit = click.option(
 _scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Read and describe on this Dask cluster."
 )
-_new_index = common.together(
+new_index = common.together(
     click.option("--kind", help="image (the default), image-set, sequence, spd or vector."),
     _list_option(
         "--columns", "A,B,...", "The channels of a CSV sequence, by name or by position from 1."
@@ -64,7 +64,7 @@ _new_index = common.together(
 @click.argument("source")
 @common.only_database
 @common.reading
-@_new_index
+@new_index
 @_scheduler
 def build(source: str, database: str, scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Index a folder or a CSV manifest.
@@ -104,7 +104,7 @@ def _advice(info: pyindex.Info, source: str, database: str, options: dict[str, A
 
 @command("create people.db")
 @common.only_database
-@_new_index
+@new_index
 def create(database: str, as_json: bool, **options: Any) -> None:
     """Make an empty index."""
     with pyindex.create(database, **common.given(options)) as index:

@@ -1,15 +1,14 @@
 """Results as JSON for scripts, or as tables for people."""
 
-import json
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import click
 
-from pyindex import Changes, Info, StoredSample
+from pyindex import Changes, Info, StoredSample, tables
 from pyindex.results import NodeInfo, tree_outline
 from pyindex.terminal import printable
 
@@ -18,15 +17,10 @@ _COLUMNS_SHOWN = 12
 
 def result(as_json: bool, value: Any, *lines: str) -> None:
     if as_json:
-        click.echo(json.dumps(value, default=_plain))
+        click.echo(tables.to_json(value))
     else:
         for line in lines:
             click.echo(printable(line))
-
-
-def _plain(value: Any) -> dict[str, Any]:
-    """A dataclass's fields, less the pictures."""
-    return {f.name: getattr(value, f.name) for f in fields(value) if f.compare}
 
 
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
@@ -47,7 +41,13 @@ def counted(count: int, thing: str) -> str:
 
 def samples(as_json: bool, found: Sequence[StoredSample]) -> None:
     lines = table(
-        (s.key, s.identity, s.group or "", " ".join(f"{n}={v}" for n, v in s.metadata.items()))
+        (
+            s.key,
+            s.identity or "",
+            s.group or "",
+            s.taken or "",
+            " ".join(f"{n}={v}" for n, v in s.metadata.items()),
+        )
         for s in found
     )
     for sample, line in zip(found, lines, strict=True):
@@ -65,6 +65,7 @@ def changes(found: Changes, with_keys: bool) -> list[str]:
 def info(found: Info, with_settings: bool) -> list[str]:
     size = f"{counted(found.samples, 'sample')} of {counted(found.identities, 'identity')}"
     rows = [("database", found.database), ("holds", f"{size}, kind {found.kind}")]
+    rows += [("unlabelled", counted(found.unlabelled, "sample"))] if found.unlabelled else []
     for title, names in (("columns", found.columns), ("left out", found.columns_left_out)):
         more = (
             f", and {len(names) - _COLUMNS_SHOWN} more (see --json)"

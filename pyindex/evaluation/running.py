@@ -91,7 +91,9 @@ def evaluate(
 def _cross_validate(index: Index, job: Job) -> Evaluation:
     """Each fold builds a whole index anew, the choice of settings and the threshold included."""
     everyone = index.samples()
-    some = subsample(_codes([s.identity for s in everyone]), _MOST_SAMPLES, _MOST_SAMPLES // 10)
+    some = subsample(
+        _codes([s.identity or "" for s in everyone]), _MOST_SAMPLES, _MOST_SAMPLES // 10
+    )
     samples = index.export(everyone[row].key for row in some)
     labels = _codes([sample.identity for sample in samples])
     inputs = [encode(sample.item.arrays) for sample in samples]
@@ -99,7 +101,7 @@ def _cross_validate(index: Index, job: Job) -> Evaluation:
         SampleRow(id_, str(s.key), label, s.group, None, digest(inputs[id_]), None, None)
         for id_, (s, label) in enumerate(zip(samples, labels.tolist(), strict=True))
     ]
-    names = {row.identity_id: samples[row.id].identity for row in rows}
+    names = {label: sample.identity for label, sample in zip(labels.tolist(), samples, strict=True)}
     by_sample = sample_folds(labels, SampleLabels.of_rows(rows).groups, enough=_MOST_SAMPLES)
     by_identity = identity_folds(labels, count=5, enough=1000)
     if not by_sample and not by_identity:

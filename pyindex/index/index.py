@@ -6,22 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import chain
-from numbers import Integral
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from PIL import Image
 
 from pyindex.arrays import Floats
-from pyindex.configuration import Configuration, QueryOptions, RefitOptions, check_rate
+from pyindex.configuration import Configuration, QueryOptions, RefitOptions
 from pyindex.errors import InputError, NotFoundError
 from pyindex.index import checking, summary
+from pyindex.index.catalogue import Catalogue
+from pyindex.index.listings import Listings
 from pyindex.ingest import editing
 from pyindex.ingest.reading import Source, SourceReader
-from pyindex.ingest.writer import Writer
 from pyindex.jobs import Job, Progress
-from pyindex.models.stored import StoredSamples
-from pyindex.networks.network import Network
-from pyindex.query.query import EmptyQuery, Query
+from pyindex.query.query import EmptyQuery
+from pyindex.readers.reader import place_of
 from pyindex.readers.samples import Sample, several
 from pyindex.results import (
     Answer,
@@ -30,21 +29,19 @@ from pyindex.results import (
     Info,
     Match,
     Ranking,
-    StoredSample,
     Verification,
 )
-from pyindex.search.filters import Filter
-from pyindex.search.snapshots import SnapshotLoader, erase_local_copies
-from pyindex.store import identities, samples, staging
+from pyindex.search.snapshots import erase_local_copies
+from pyindex.store import samples, staging
 from pyindex.store.codec import decode
-from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
 
 
-class Index:
+class Index(Catalogue, Listings):
     """An identity search index in one database, for any number of threads and processes.
 
-    Get one from `build`, `create` or `open`. It is a context manager, and `len` counts its samples.
+    Get one from `build`, `create` or `open`. It is a context manager, and `len` counts the
+    samples that have an identity.
 
     An *item* is anything that the index's kind reads, such as a path, bytes, an array or a PIL
     image. A query answers from one snapshot, which has every commit that came before the call. A
@@ -57,49 +54,6 @@ class Index:
 
     built: Changes | None = None
     """What `build` indexed, skipped and ignored. It is None on an index from `open` or `create`."""
-
-    def __init__(self, database: Database, network: Network | None) -> None:
-        self._database, self._network = database, network
-        self._snapshots = SnapshotLoader(database)
-        self._writer, self._stored = Writer(database, self._snapshots), StoredSamples.of(database)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __len__(self) -> int:
-        with self._database.reading() as txn:
-            return txn.state.sample_count
-
-    def __repr__(self) -> str:
-        return f"<pyindex.Index {self.name}>"
-
-    @property
-    def name(self) -> str:
-        """The database's path or URL, without any password."""
-        return self._database.name
-
-    @property
-    def kind(self) -> str:
-        """What one sample is, such as "image"."""
-        return self._config().kind
-
-    @property
-    def features(self) -> str:
-        """What the index was asked to describe samples by: "auto", presets, or a network."""
-        return self._config().features
-
-    @property
-    def finds_faces(self) -> bool:
-        """Whether the index finds faces in its photos, so that `identify_faces` can be called."""
-        return self._config().kind_spec.reader.find_regions is not None
-
-    def close(self) -> None:
-        """Close the database's connections, and free the gallery's memory."""
-        self._database.close()
-        self._snapshots.forget()
 
     # Queries
 
@@ -170,14 +124,15 @@ class Index:
         Parameters
         ----------
         photo : item
-            An image with any number of faces.
+            An image with any number of faces, or the path of a video.
         k, **options
             As for `identify`.
 
         Returns
         -------
         list of Answer
-            An answer for each face, largest first, each with its `box`.
+            An answer for each face, largest first, each with its `box`. A video gives one for each
+            appearance, with its `time`.
 
         Raises
         ------
@@ -189,8 +144,9 @@ class Index:
         if reader.find_regions is None:
             raise InputError(f'{self.name}: it was not built with features="face".')
         regions = reader.regions(photo, "the photo")[: 1 if options.get("face") else None]
-        answers = query.answers([reader.as_item(prepared) for _, prepared in regions])
-        return [replace(a, box=box) for a, (box, _) in zip(answers, regions, strict=True)]
+        answers = query.answers(list(map(reader.as_item, regions)))
+        places = zip(answers, map(place_of, regions), strict=True)
+        return [replace(answer, box=box, time=time) for answer, (box, time) in places]
 
     def rank(self, items: Iterable[Any], k: int = 5, **options: Unpack[QueryOptions]) -> Ranking:
         """Find what `identify_many` finds, and return it as arrays.
@@ -279,64 +235,7 @@ class Index:
             raise NotFoundError(f"{self.name}: it is empty, so it has no model yet.")
         return query.vectors(items)
 
-    # Looking at what is stored
-
-    def identities(self) -> Iterator[str]:
-        """Return an iterator over the identities' names, in sorted order."""
-        with self._database.reading() as txn:
-            return iter(sorted(identities.names_of(txn).values()))
-
-    def counts(self) -> dict[str, int]:
-        """Return the number of samples that each identity has, in the sorted order of the names."""
-        with self._database.reading() as txn:
-            return dict(sorted(identities.sample_counts(txn).items()))
-
-    def samples(self, identity: str | None = None) -> list[StoredSample]:
-        """List samples.
-
-        Parameters
-        ----------
-        identity : str, optional
-            Whose samples to list. By default everyone's are listed.
-
-        Returns
-        -------
-        list of StoredSample
-            The samples, oldest first and without thumbnails.
-
-        Raises
-        ------
-        NotFoundError
-            If there is no such identity.
-        """
-        with self._database.reading() as txn:
-            if identity is None:
-                return editing.stored_samples(txn, list(samples.everything(txn)))
-            return editing.stored_samples(txn, editing.rows_of_identities(txn, [identity]))
-
-    def get(self, key: str) -> StoredSample:
-        """Look up one sample.
-
-        Parameters
-        ----------
-        key : str
-            The sample's key.
-
-        Returns
-        -------
-        StoredSample
-            The sample, with a thumbnail if its kind has pictures.
-
-        Raises
-        ------
-        NotFoundError
-            If no sample has that key.
-        """
-        with self._database.reading() as txn:
-            (row,) = rows = editing.rows_of_keys(txn, [key])
-            show = Configuration.from_json(txn.state.options).kind_spec.thumbnail
-            thumbnail = show and show(decode(samples.prepared_inputs(txn, [row.id])[row.id]))
-            return replace(editing.stored_samples(txn, rows)[0], thumbnail=thumbnail)
+    # Reading samples out
 
     def thumbnail(self, item: Any) -> Image.Image | None:
         """Show an item as the index sees it: upright, cropped and shrunk.
@@ -368,6 +267,7 @@ class Index:
         -------
         list of Sample
             The samples, oldest first. Each item is the stored input, so no original file is needed.
+            An unlabelled one has an empty identity.
 
         Raises
         ------
@@ -379,7 +279,9 @@ class Index:
             rows = editing.rows_of_keys(txn, keys)
             inputs = samples.prepared_inputs(txn, [row.id for row in rows])
             return [
-                Sample(as_item(decode(inputs[row.id])), s.identity, s.key, s.metadata, s.group)
+                Sample(
+                    as_item(decode(inputs[row.id])), s.identity or "", s.key, s.metadata, s.group
+                )
                 for row, s in zip(rows, editing.stored_samples(txn, rows), strict=True)
             ]
 
@@ -567,64 +469,6 @@ class Index:
         """
         return self._writer.remove(lambda txn: editing.rows_of_identities(txn, names))
 
-    def rename(self, old: str, new: str) -> None:
-        """Give an identity another name.
-
-        Parameters
-        ----------
-        old, new : str
-            Its present name, and the one that it gets.
-
-        Raises
-        ------
-        NotFoundError
-            If no identity is called `old`.
-        ConflictError
-            If another identity is called `new`. Use `merge` to join the two.
-        """
-        with self._writer.transaction() as txn:
-            editing.rename(txn, old, new)
-
-    def merge(self, identity: str, into: str) -> None:
-        """Give all of one identity's samples to another.
-
-        Parameters
-        ----------
-        identity, into : str
-            The identity that goes, and the one that stays.
-
-        Raises
-        ------
-        NotFoundError
-            If either name is unknown.
-        ConflictError
-            If the two are the same.
-        """
-        with self._writer.transaction() as txn:
-            editing.merge(txn, identity, into)
-
-    def update(
-        self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
-    ) -> None:
-        """Correct a sample. A later `sync` keeps the correction.
-
-        Parameters
-        ----------
-        key : str
-            The sample's key.
-        identity : str, optional
-            Its right identity, which may be a new one.
-        metadata : mapping, optional
-            Metadata that replace all that it had.
-
-        Raises
-        ------
-        NotFoundError
-            If no sample has that key.
-        """
-        with self._writer.transaction() as txn:
-            editing.update(txn, key, identity, metadata)
-
     # Upkeep
 
     def configure(
@@ -731,20 +575,3 @@ class Index:
         erase_local_copies(Location.of(destination))
 
     copy = backup
-
-    def _config(self, face: str | None = None) -> Configuration:
-        with self._database.reading() as txn:
-            return Configuration.from_json(txn.state.options).for_call(self._network, face)
-
-    def _query(self, k: int, options: QueryOptions) -> Query | EmptyQuery:
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k={k!r}: expected a whole number from 1 up.")
-        snapshot, rate = (
-            self._snapshots.current(Filter.of(options)),
-            options.get("false_accept_rate"),
-        )
-        config = snapshot.config.for_call(self._network, options.get("face"))
-        rate = config.false_accept_rate if rate is None else check_rate(rate)
-        if snapshot.gallery is None:
-            return EmptyQuery(config)
-        return Query(config, snapshot.gallery, self._stored, int(k), rate)

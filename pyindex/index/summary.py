@@ -16,7 +16,7 @@ from pyindex.query.deciding import Decider
 from pyindex.query.routing import Router
 from pyindex.results import POOR_ACCURACY, Alias, Info, ModelInfo, NodeInfo
 from pyindex.search.gallery import Gallery
-from pyindex.store import corpora, identities
+from pyindex.store import corpora, identities, samples
 from pyindex.store.transaction import State, Transaction
 
 _STALE = 1.5  # The figures are withheld once the gallery has grown or shrunk by this factor.
@@ -46,6 +46,7 @@ def summarise(txn: Transaction, gallery: Gallery | None, stored: StoredSamples) 
         [Alias(*alias) for alias in corpora.all_aliases(txn)],
         *_columns(config),
         config.network.settings if config.network else {},
+        samples.unlabelled_count(txn),
     )
 
 

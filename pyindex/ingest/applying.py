@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from pyindex.configuration import Configuration
 from pyindex.errors import BusyError, ConflictError
+from pyindex.ingest.origins import now
 from pyindex.ingest.plan import Existing, Plan
 from pyindex.ingest.reading import PreparedSample
 from pyindex.ingest.tracking import TrackedCorpus
@@ -33,10 +34,11 @@ def read_existing(
         txn.state.next_identity_id,
         identity_ids | (corpora.aliases_of(txn, corpus.row.id) if corpus else {}),
         {row.key: row for row in samples.find(txn, "key", keys)},
-        samples.read_from_files(txn, contents),
+        [row for row in samples.read_from_files(txn, contents) if row.identity_id is not None],
         corpus.row.id if corpus else None,
         listed,
         vanished,
+        now(),
     )
 
 
@@ -44,10 +46,12 @@ def report_twins(
     txn: Transaction, plan: Plan, incoming: Sequence[PreparedSample], refuse: bool
 ) -> None:
     """Refuse a file that another identity has, unless the caller gave it a key; or else warn."""
-    labels = {row.identity_id for pair in plan.twins.values() for row in pair}
+    labels = {row.identity_id or 0 for pair in plan.twins.values() for row in pair}
     names = identities.names_of(txn, labels) | plan.new_identities
     for position, (first, second) in plan.twins.items():
-        cause = f"the same file is enrolled as {names[first.identity_id]!r}, under {first.key!r}"
+        cause = (
+            f"the same file is enrolled as {names[first.identity_id or 0]!r}, under {first.key!r}"
+        )
         if refuse and incoming[position].key is None:
             raise ConflictError(
                 f"{incoming[position].file_name}: {cause}. Use `update` to correct that sample. To"
@@ -55,7 +59,7 @@ def report_twins(
             )
         if not refuse:
             _log.warning(
-                "%s is enrolled as %r, and %s.", second.key, names[second.identity_id], cause
+                "%s is enrolled as %r, and %s.", second.key, names[second.identity_id or 0], cause
             )
 
 
@@ -70,7 +74,7 @@ def apply_plan(
     prepared = [incoming[position].input for position in plan.inserts]
     if None in prepared:
         raise BusyError(f"{txn.name}: another writer changed this corpus's samples. Try again.")
-    _record_layout(txn, layout)
+    record_layout(txn, layout)
     calibrating.forget_strangers_among(txn, plan.deletes)
     if corpus and (corpus.listed or plan.inserts):
         corpora.save(txn, corpus.row)
@@ -87,7 +91,7 @@ def apply_plan(
     identities.drop_empty(txn, plan.new_identities.keys() - used)
 
 
-def _record_layout(txn: Transaction, layout: Layout | None) -> None:
+def record_layout(txn: Transaction, layout: Layout | None) -> None:
     config = Configuration.from_json(txn.state.options)
     if layout:
         with ErrorContext(None, "the source"):

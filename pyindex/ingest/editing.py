@@ -1,16 +1,18 @@
 """Finding, correcting and removing the samples and identities that an index has."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
 
 from pyindex.errors import ConflictError, NotFoundError
+from pyindex.ingest import origins
 from pyindex.ingest.plan import Listing, label_digest
 from pyindex.models import calibrating
-from pyindex.readers.reader import ErrorContext
-from pyindex.readers.samples import clean_text, metadata_json
+from pyindex.readers.samples import clean_text
 from pyindex.results import StoredSample
-from pyindex.store import corpora, identities, samples
+from pyindex.store import corpora, history, identities, samples
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Transaction
 
@@ -36,18 +38,31 @@ def rows_of_keys(txn: Transaction, keys: Iterable[str]) -> list[SampleRow]:
 
 
 def stored_samples(txn: Transaction, rows: Sequence[SampleRow]) -> list[StoredSample]:
-    names = identities.names_of(txn, {row.identity_id for row in rows})
+    names = identities.names_of(txn, {row.identity_id or 0 for row in rows})
     places: dict[int | None, str] = {row.id: row.location for row in corpora.everything(txn)}
     return [
         StoredSample(
             row.key,
-            names[row.identity_id],
+            names.get(row.identity_id or 0),
             row.group,
-            json.loads(row.metadata or "{}"),
+            json.loads(row.metadata) if row.metadata else {},
             places.get(row.corpus_id),
+            source=_source(row, places.get(row.corpus_id)),
+            box=tuple(json.loads(row.box)) if row.box else None,
+            time=None if row.time is None else row.time / 1000,
+            taken=datetime.fromisoformat(row.taken) if row.taken else None,
+            added=None if row.added is None else origins.as_datetime(row.added),
         )
         for row in rows
     ]
+
+
+def _source(row: SampleRow, corpus: str | None) -> str | None:
+    """A sample from before format 0003 has only the path that its corpus listed."""
+    if row.source or not (corpus and row.listing):
+        return row.source and origins.full_path(row.source, corpus)
+    folder = Path(corpus).parent if corpus.lower().endswith((".csv", ".tsv")) else Path(corpus)
+    return str(folder / re.sub(r"#[-\d.,]+$", "", Listing.stored_in(row).path))
 
 
 def remove(txn: Transaction, rows: Sequence[SampleRow]) -> list[str]:
@@ -66,30 +81,18 @@ def rename(txn: Transaction, old: str, new: str) -> None:
     identities.rename(txn, id_, new)
 
 
-def merge(txn: Transaction, name: str, into: str) -> None:
-    rows, successor = rows_of_identities(txn, [name]), identity_id(txn, into)
-    if rows[0].identity_id == successor:
+def merge(txn: Transaction, rows: Sequence[SampleRow], name: str, successor: int) -> None:
+    """Give all the `rows` of the identity called `name` to another."""
+    if (old_id := identity_id(txn, name)) == successor:
         raise ConflictError(f"identity {name!r}: it cannot be merged into itself.")
-    corpora.move_aliases(txn, rows[0].identity_id, successor)
-    _leave_aliases(txn, clean_text(name, "identity"), rows, successor)
+    corpora.move_aliases(txn, old_id, successor)
+    history.copy_rejections(txn, old_id, successor)
+    _leave_aliases(txn, name, rows, successor)
     samples.update(txn, [(row, row._replace(identity_id=successor)) for row in rows])
     samples.tidy_after(txn, rows)
 
 
-def update(
-    txn: Transaction, key: str, identity: str | None, metadata: Mapping[str, Any] | None
-) -> None:
-    (old,) = (new,) = rows_of_keys(txn, [key])
-    if identity is not None:
-        new = new._replace(identity_id=_obtain(txn, clean_text(identity, "identity")))
-    if metadata is not None:
-        with ErrorContext(None, f"key {key!r}"):
-            new = new._replace(metadata=metadata_json(metadata))
-    samples.update(txn, [(old, new)])
-    samples.tidy_after(txn, [old])
-
-
-def _obtain(txn: Transaction, name: str) -> int:
+def obtain(txn: Transaction, name: str) -> int:
     """The id of the identity with this name, made if need be. A name in use is no one's alias."""
     if ids := identities.ids_of(txn, [name]):
         return ids[name]
@@ -102,6 +105,7 @@ def _obtain(txn: Transaction, name: str) -> int:
 def _leave_aliases(txn: Transaction, name: str, rows: Sequence[SampleRow], successor: int) -> None:
     """Each corpus that lists one of these samples under a retired name keeps it as an alias."""
     digest = label_digest(name)
-    users = {r.corpus_id for r in rows if r.corpus_id and Listing.stored_in(r).identity == digest}
-    for corpus_id in users:
+    synced = {corpus.id for corpus in corpora.everything(txn) if not corpus.is_scanned}
+    listed = (row for row in rows if row.corpus_id in synced)
+    for corpus_id in {r.corpus_id or 0 for r in listed if Listing.stored_in(r).identity == digest}:
         corpora.add_alias(txn, corpus_id, name, successor)

@@ -55,6 +55,7 @@ class Existing:
     """The corpus's samples, by their paths in it."""
     vanished: Sequence[SampleRow] = ()
     """Those of them whose paths the corpus no longer has."""
+    now: int = 0
 
 
 @dataclass
@@ -126,10 +127,14 @@ class _Planner:
         )
         if row.content_hash != old.content_hash:
             plan.deletes.append(old)
-            row = plan.inserts[position] = row._replace(id=self._existing.next_sample_id + position)
+            row = plan.inserts[position] = row._replace(
+                id=self._existing.next_sample_id + position,
+                added=self._existing.now,
+                **sample.origin._asdict(),
+            )
             plan.changes.replaced.append(row.key)
         elif before.path != now.path:
-            row = row._replace(key=now.path)
+            row = row._replace(key=now.path, source=sample.origin.source)
             row = row._replace(key=_second_key(row)) if row.key in self._by_key else row
             plan.updates.append((old, row))
             plan.changes.moved[old.key] = row.key
@@ -149,7 +154,16 @@ class _Planner:
         key = sample.wanted_key(id_)
         identity_id = self._id(identity)
         row = SampleRow(
-            id_, key, identity_id, group, metadata, sample.content_hash, corpus_id, listing
+            id_,
+            key,
+            identity_id,
+            group,
+            metadata,
+            sample.content_hash,
+            corpus_id,
+            listing,
+            *sample.origin,
+            self._existing.now,
         )
         if key in self._by_key:
             row = self._resolve_taken_key(row, sample)
@@ -159,7 +173,7 @@ class _Planner:
         plan.keys.append(row.key)
 
     def find_twins(self, samples: Sequence[PreparedSample]) -> None:
-        plan, holders = self.plan, dict[int, dict[int, SampleRow]]()
+        plan, holders = self.plan, dict[int, dict[int | None, SampleRow]]()
         deleted, updated = set(plan.deletes), dict(plan.updates)
         for row in (updated.get(r, r) for r in self._existing.same_content if r not in deleted):
             holders.setdefault(row.content_hash, {}).setdefault(row.identity_id, row)

@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from pyindex.arrays import ArrayRows
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError
+from pyindex.ingest.origins import Origin, origin_of
 from pyindex.jobs import Job, numbered_batches
 from pyindex.kinds import KindSpec
 from pyindex.readers.memo import FileMemo
@@ -48,6 +49,7 @@ class PreparedSample(NamedTuple):
     input: bytes | None
     """The encoded input, or None if the index already has this content at this path."""
     layout: Layout | None = None
+    origin: Origin = Origin()
 
     def wanted_key(self, number: int) -> str:
         return self.key or self.file_name or f"sample-{number}"
@@ -80,6 +82,10 @@ class SourceReader:
     unreadable: set[str] = field(default_factory=set)
     """The paths of the files and folders that were skipped."""
     columns: Columns | None = None
+    root: str | None = None
+    """The corpus's path as it was given."""
+    is_scan: bool = False
+    """Whether identities are ignored, and an item gives a sample for each of its regions."""
 
     @classmethod
     def of(
@@ -98,10 +104,17 @@ class SourceReader:
         corpus.samples[:] = [row for s in corpus.samples for row in unstacked(s, kind.reader)]
         changes = Changes(ignored=corpus.ignored)
         reader = cls(
-            kind, config.layout, corpus.samples, skip_bad, corpus, changes, columns=config.columns
+            kind,
+            config.layout,
+            corpus.samples,
+            skip_bad,
+            corpus,
+            changes,
+            columns=config.columns,
+            root=os.fspath(source),
         )
         for key, problem in corpus.problems.items():
-            reader._reject(key, problem)
+            reader.reject(key, problem)
         return reader
 
     def read(self, listed: Mapping[str, SampleRow], job: Job) -> Iterator[list[PreparedSample]]:
@@ -120,10 +133,10 @@ class SourceReader:
         batches = starmap(batch, numbered_batches(self.samples, self.kind.batch))
         if (first := next(batches, None)) is None:
             return
-        read_batch = partial(_read_batch, self._reader(first.samples), FileMemo())
-        for outcomes in job.map_reading(read_batch, chain([first], batches), is_heavy):
-            admitted = [o for number, o in enumerate(outcomes, done) if self._admits(o, number)]
-            done += len(outcomes)
+        read = _BatchReader(self._reader(first.samples), FileMemo(), self.root, self.is_scan)
+        for items in job.map_reading(read, chain([first], batches), is_heavy):
+            admitted = [o for n, item in enumerate(items, done) for o in item if self._admits(o, n)]
+            done += len(items)
             job.report("reading", done, total)
             yield [outcome for outcome in admitted if isinstance(outcome, PreparedSample)]
 
@@ -138,18 +151,18 @@ class SourceReader:
 
     def _admits(self, outcome: PreparedSample | _Failure, number: int) -> bool:
         if isinstance(outcome, _Failure):
-            self._reject(*outcome)
+            self.reject(*outcome)
             return False
         if outcome.layout and outcome.layout != self.layout:
             try:
                 self.layout = (self.layout or outcome.layout).joined(outcome.layout)
             except InputError as error:
                 name = outcome.key or outcome.file_name or number
-                self._reject(str(outcome.key), f"sample {name}: {error}")
+                self.reject(str(outcome.key), f"sample {name}: {error}")
                 return False
         return True
 
-    def _reject(self, key: str, problem: str) -> None:
+    def reject(self, key: str, problem: str) -> None:
         if not self.skip_bad:
             advice = " With --skip-bad, the work goes on without it." if self.corpus else ""
             raise InputError(problem + advice)
@@ -171,56 +184,73 @@ def _file_name(path: str) -> str:
     return "/".join(Path(path).absolute().parts[-2:])
 
 
-def _read_batch(
-    reader: Reader, memo: FileMemo, batch: _Batch
-) -> Sequence[PreparedSample | _Failure]:
-    if isinstance(batch.samples, Samples) and (prepared := _read_columns(reader, batch.samples)):
-        return prepared
-    pairs = enumerate(zip(batch.samples, batch.known_hashes, strict=True), batch.first)
-    return [_read_one(reader, memo, number, sample, known) for number, (sample, known) in pairs]
+@dataclass(frozen=True)
+class _BatchReader:
+    """Reads a batch into a list of outcomes for each item. It is sent to executors."""
 
+    reader: Reader
+    memo: FileMemo
+    root: str | None
+    is_scan: bool
 
-def _read_columns(reader: Reader, table: Samples) -> list[PreparedSample] | None:
-    """Read whole arrays at once. On any error return None, so that `_read_one` names it."""
-    rows = reader.prepare_rows(table.items, None)
-    if not isinstance(rows, ArrayRows):
-        return None
-    layout, labels, blobs = reader.layout(rows[0]), cache(_labels), encode_rows(rows)
-    try:
+    def __call__(self, batch: _Batch) -> Sequence[Sequence[PreparedSample | _Failure]]:
+        if isinstance(batch.samples, Samples) and (prepared := self._read_columns(batch.samples)):
+            return prepared
+        pairs = enumerate(zip(batch.samples, batch.known_hashes, strict=True), batch.first)
+        return [self._read_one(number, sample, known) for number, (sample, known) in pairs]
+
+    def _read_columns(self, table: Samples) -> list[tuple[PreparedSample]] | None:
+        """Read whole arrays at once. On any error return None, so that `_read_one` names it."""
+        rows = self.reader.prepare_rows(table.items, None)
+        if not isinstance(rows, ArrayRows):
+            return None
+        layout, labels, blobs = self.reader.layout(rows[0]), cache(self._labels), encode_rows(rows)
+        try:
+            return [
+                (PreparedSample(_key(key), None, labels(name, group), digest(blob), blob, layout),)
+                for blob, (name, key, group) in zip(blobs, table.columns(), strict=True)
+            ]
+        except (InputError, TypeError):
+            return None
+
+    def _read_one(
+        self, number: int, sample: Any, known_hash: int | None
+    ) -> list[PreparedSample] | list[_Failure]:
+        """An item that is known, or in which a scan finds nothing, gives a sample with no input."""
+        if not isinstance(sample, Sample):
+            raise InputError(f"sample {number}: expected a Sample, not {type(sample).__name__}.")
+        name, item, reader = f"sample {sample.key or number}", sample.item, self.reader
+        try:
+            with ErrorContext(item, name):
+                labels = self._labels(sample.identity, sample.group, sample.metadata)
+                bare = PreparedSample(_key(sample.key), None, labels, 0, None)
+                if (path := path_of(item)) is not None:
+                    # It is hashed first, so that if it changes meanwhile the next sync reads it.
+                    bare = bare._replace(
+                        file_name=bare.key or clean_text(_file_name(path), "the name"),
+                        content_hash=content_hash(item, self.memo),
+                    )
+            if bare.content_hash == known_hash:
+                return [bare]
+            found = (
+                reader.regions(item, name) if self.is_scan else [reader.prepare(item, name, None)]
+            )
+        except InputError as error:
+            return [_Failure(str(sample.key), str(error))]
         return [
-            PreparedSample(_key(key), None, labels(identity, group), digest(blob), blob, layout)
-            for blob, (identity, key, group) in zip(blobs, table.columns(), strict=True)
-        ]
-    except (InputError, TypeError):
-        return None
+            bare._replace(
+                content_hash=bare.content_hash or digest(blob),
+                input=blob,
+                layout=reader.layout(prepared),
+                origin=origin_of(item, prepared, reader, self.root),
+            )
+            for prepared, blob in zip(found, map(encode, found), strict=True)
+        ] or [bare]
 
-
-def _read_one(
-    reader: Reader, memo: FileMemo, number: int, sample: Any, known_hash: int | None
-) -> PreparedSample | _Failure:
-    if not isinstance(sample, Sample):
-        raise InputError(f"sample {number}: expected a Sample, not {type(sample).__name__}.")
-    name, path = f"sample {sample.key or number}", path_of(sample.item)
-    try:
-        with ErrorContext(sample.item, name):
-            labels = _labels(sample.identity, sample.group, sample.metadata)
-            key, file_name, content = _key(sample.key), None, None
-            if path is not None:
-                file_name = key or clean_text(_file_name(path), "the name")
-                # It is hashed first, so that if it changes meanwhile the next sync reads it again.
-                if (content := content_hash(sample.item, memo)) == known_hash:
-                    return PreparedSample(key, file_name, labels, content, None)
-        prepared = reader.prepare(sample.item, name, None)
-    except InputError as error:
-        return _Failure(str(sample.key), str(error))
-    blob, layout = encode(prepared), reader.layout(prepared)
-    return PreparedSample(key, file_name, labels, content or digest(blob), blob, layout)
-
-
-def _labels(identity: Any, group: Any, metadata: Any = None) -> Labels:
-    name = clean_text(identity, "the identity")
-    sitting = None if group is None else clean_text(group, "the group")
-    return Labels(name, sitting, metadata_json(metadata))
+    def _labels(self, identity: Any, group: Any, metadata: Any = None) -> Labels:
+        name = "" if self.is_scan else clean_text(identity, "the identity")
+        sitting = None if group is None else clean_text(group, "the group")
+        return Labels(name, sitting, metadata_json(metadata))
 
 
 def _key(key: Any) -> str | None:

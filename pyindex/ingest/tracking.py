@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,21 +33,35 @@ class TrackedCorpus:
         return [
             row
             for path, row in self.listed.items()
-            if path not in self.paths
-            and not any(part in unreadable for part in [path, *map(str, Path(path).parents)])
+            if path not in self.paths and not is_within(path, unreadable)
         ]
 
 
+def is_within(path: str, places: Collection[str]) -> bool:
+    return any(part in places for part in [path, *map(str, Path(path).parents)])
+
+
 def track(txn: Transaction, corpus: Corpus) -> TrackedCorpus:
-    """Find a corpus in the index, by its place or else as one that has moved; or give it an id."""
-    place, known = Path(corpus.location), corpora.everything(txn)
-    here = CorpusRow(
-        id=max((row.id for row in known), default=0) + 1,
-        location=corpus.location,
-        machine=os.environ.get("PYINDEX_MACHINE") or socket.gethostname(),
-        inode=str((place if place.is_dir() else place.parent).stat().st_ino),
+    row = find_corpus(
+        txn, corpus.location, False, lambda id_: _mostly_same(corpus, _listed(txn, id_))
     )
     paths = {normalised(sample.key or "") for sample in corpus.samples}
+    return TrackedCorpus(row, _listed(txn, row.id), paths)
+
+
+def find_corpus(
+    txn: Transaction, location: str, is_scanned: bool, has_same_files: Callable[[int], bool]
+) -> CorpusRow:
+    """Find a corpus in the index, by its place or else as one that has moved; or give it an id."""
+    place, everything = Path(location), corpora.everything(txn)
+    known = [row for row in everything if row.is_scanned == is_scanned]
+    here = CorpusRow(
+        id=max((row.id for row in everything), default=0) + 1,
+        location=location,
+        machine=os.environ.get("PYINDEX_MACHINE") or socket.gethostname(),
+        inode=str((place if place.is_dir() else place.parent).stat().st_ino),
+        is_scanned=is_scanned,
+    )
     # A SQLite file is used from one machine at a time, and travels with its corpora.
     shared = txn.connection.dialect.name != "sqlite"
 
@@ -56,13 +70,13 @@ def track(txn: Transaction, corpus: Corpus) -> TrackedCorpus:
 
     for row in known:
         if is_local(row) and row.location == here.location:
-            return TrackedCorpus(here._replace(id=row.id), _listed(txn, row.id), paths)
+            return here._replace(id=row.id)
     for row in known:
         may_be_here = is_local(row) or row.inode in (None, here.inode)
         left_its_place = row.location == here.location or not Path(row.location).exists()
-        if may_be_here and left_its_place and _mostly_same(corpus, listed := _listed(txn, row.id)):
-            return TrackedCorpus(here._replace(id=row.id), listed, paths)
-    return TrackedCorpus(here, {}, paths)
+        if may_be_here and left_its_place and has_same_files(row.id):
+            return here._replace(id=row.id)
+    return here
 
 
 def _listed(txn: Transaction, corpus_id: int) -> dict[str, SampleRow]:

@@ -18,7 +18,7 @@ from pyindex.models import calibrating, persistence, refitting
 from pyindex.models.training import train_in_memory
 from pyindex.models.version import ModelVersion
 from pyindex.search.snapshots import SnapshotLoader, erase_local_copies
-from pyindex.store import erasure, models, strangers
+from pyindex.store import erasure, models, samples, strangers
 from pyindex.store.database import Database
 from pyindex.store.models import EncodedVectors
 from pyindex.store.samples import SampleRow
@@ -28,19 +28,19 @@ _log = logging.getLogger("pyindex")
 
 
 @dataclass(frozen=True)
-class _Embedded:
+class Embedded:
     """Incoming samples, embedded before the write lock is taken."""
 
     version: ModelVersion
     vectors: dict[int, EncodedVectors]
-    """By the sample's position."""
+    """By the sample's position, or by its id."""
     commit_id: CommitId
     """The state of the database when the model was read, or fitted as its first."""
 
 
 class Writer:
     def __init__(self, database: Database, snapshots: SnapshotLoader) -> None:
-        self._database, self._snapshots = database, snapshots
+        self.database, self._snapshots = database, snapshots
         self._reminded: int | None = None  # The last model that was said to be due for a refit.
 
     def enrol(self, reader: SourceReader, job: Job) -> list[str]:
@@ -57,7 +57,7 @@ class Writer:
         """Enrol a corpus, and remove the samples whose files it no longer has."""
         incoming = self._read(reader, job)
         if dry_run or before_removing:
-            with self._database.writing() as txn:  # Planning needs today's format.
+            with self.database.writing() as txn:  # Planning needs today's format.
                 plan, corpus = _plan(txn, reader, incoming, prune=True)
             if dry_run:
                 return reader.changes.extend(plan.changes)
@@ -67,7 +67,7 @@ class Writer:
         return None
 
     def _read(self, reader: SourceReader, job: Job) -> list[PreparedSample]:
-        with self._database.reading() as txn:
+        with self.database.reading() as txn:
             listed = track(txn, reader.corpus).listed if reader.corpus else {}
         incoming = [sample for batch in reader.read(listed, job) for sample in batch]
         if reader.corpus and not incoming:
@@ -81,28 +81,28 @@ class Writer:
         while incoming:
             embedded = self._embed(reader, incoming, job)
             with self.transaction() as txn:
-                if not self._is_current(txn, embedded):
+                if not self.is_current(txn, embedded):
                     continue
                 plan, corpus = _plan(txn, reader, incoming, prune)
                 report_twins(txn, plan, incoming, refuse=corpus is None)
                 apply_plan(txn, plan, incoming, corpus, reader.layout)
-                _store_vectors(txn, plan, embedded)
+                self.store_vectors(txn, {row.id: i for i, row in plan.inserts.items()}, embedded)
             reader.changes.extend(plan.changes)
             return plan.keys
         return []
 
     def _embed(
         self, reader: SourceReader, incoming: Sequence[PreparedSample], job: Job
-    ) -> _Embedded:
+    ) -> Embedded:
         """Embed the samples under the model in force, or else fit a first model to them."""
-        with self._database.reading() as txn:
+        with self.database.reading() as txn:
             state, version = txn.state, self._snapshots.model(txn)
             rows = {} if version else _plan(txn, reader, incoming, prune=False)[0].inserts
         inputs = {
             position: sample.input for position, sample in enumerate(incoming) if sample.input
         }
         if version:
-            return _Embedded(
+            return Embedded(
                 version, version.encode_inputs(inputs, reader.kind.batch, job), state.commit_id
             )
         config = Configuration.from_json(state.options)
@@ -110,17 +110,35 @@ class Writer:
         version, vectors = train_in_memory(
             state.next_model_id, [*rows.values()], by_id, config, job
         )
-        return _Embedded(version, {i: vectors[row.id] for i, row in rows.items()}, state.commit_id)
+        return Embedded(version, {i: vectors[row.id] for i, row in rows.items()}, state.commit_id)
 
-    def _is_current(self, txn: Transaction, embedded: _Embedded) -> bool:
+    def is_current(self, txn: Transaction, embedded: Embedded) -> bool:
         """False if another writer has changed the model since the samples were embedded."""
         if txn.state.model_id is None:
             return txn.state.commit_id == embedded.commit_id
         return self._snapshots.model(txn) is embedded.version
 
+    def model(self, txn: Transaction) -> ModelVersion | None:
+        return self._snapshots.model(txn)
+
+    def store_vectors(self, txn: Transaction, places: dict[int, int], embedded: Embedded) -> None:
+        """Store new samples' vectors, and their model if it is the index's first.
+
+        `places` has, by each sample's id, its key in `embedded.vectors`.
+        """
+        version = embedded.version
+        vectors = {id_: embedded.vectors[place] for id_, place in places.items()}
+        models.insert_descriptors(txn, version.id, vectors)
+        if txn.state.model_id is None:
+            persistence.save(txn, version)
+            models.activate(txn, version.id)
+            txn.state.next_model_id, txn.state.changes_since_fit = version.id + 1, 0
+            if strangers.exist(txn):  # They outlived an earlier gallery, and a refit uses them.
+                txn.require_refit()
+
     def remove(self, select: Callable[[Transaction], list[SampleRow]]) -> list[str]:
         """Remove the samples that `select` finds, and the stored strangers who are those people."""
-        with self._database.reading() as txn:
+        with self.database.reading() as txn:
             lookalikes = (
                 calibrating.strangers_matching(txn, select(txn)) if strangers.exist(txn) else ()
             )
@@ -129,14 +147,14 @@ class Writer:
             return editing.remove(txn, select(txn))
 
     def refit(self, job: Job, changes: dict[str, object]) -> None:
-        refitting.refit(self._database, job, changes)
-        self._database.empty_wal()
+        refitting.refit(self.database, job, changes)
+        self.database.empty_wal()
         self.maintain()
 
     def calibrate(self, prepared: Sequence[ArrayDict]) -> None:
         inputs = calibrating.encode_strangers(prepared)
         while True:  # They are scored with no lock held, so a refit may come in between.
-            with self._database.reading() as txn:
+            with self.database.reading() as txn:
                 model_id = txn.state.model_id
                 calibration = calibrating.measure_under_current_model(txn, inputs)
             with self.transaction() as txn:
@@ -144,17 +162,18 @@ class Writer:
                     return calibrating.save(txn, inputs, calibration)
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, maintain: bool = True) -> Iterator[Transaction]:
         """Open a write transaction, and call `maintain` once it has committed."""
-        with self._database.writing() as txn:
+        with self.database.writing() as txn:
             yield txn
             if txn.state.model_id and not txn.state.sample_count:
                 _drop_model(txn)
             if txn.removed_something:  # Before the commit too, in case nothing runs after it.
-                erase_local_copies(self._database.location)
+                erase_local_copies(self.database.location)
         if txn.removed_something:
-            erase_local_copies(self._database.location)
-        self.maintain(txn.state, txn.removed_something)
+            erase_local_copies(self.database.location)
+        if maintain or txn.removed_something:
+            self.maintain(txn.state, txn.removed_something)
 
     def maintain(self, state: State | None = None, removed: bool = False) -> None:
         """Refit the model, tune the search and erase removed data, as far as each is due.
@@ -162,28 +181,28 @@ class Writer:
         The write before it has committed, so a failure here is only a warning.
         """
         if state is None:
-            with self._database.reading() as txn:
+            with self.database.reading() as txn:
                 state = txn.state
         try:
             state = self._refit_if_due(state)
             self._snapshots.tune_if_due(state)
         except PyIndexError as error:
             _log.warning("The change is saved, but updating the model after it failed: %s", error)
-        erasure.erase(self._database, state, removed)
+        erasure.erase(self.database, state, removed)
 
     def _refit_if_due(self, state: State) -> State:
         while refitting.is_due(state) and refitting.is_automatic(state):
             refitted = False
             with suppress(refitting.LeaseLostError):
-                refitted = refitting.refit(self._database, Job())
-            with self._database.reading() as txn:
+                refitted = refitting.refit(self.database, Job())
+            with self.database.reading() as txn:
                 state = txn.state
             if not (refitted and state.refit_after):  # A removal during a refit calls for another.
                 return state
         is_wanted = refitting.is_due(state) and Configuration.from_json(state.options).auto_refit
         if is_wanted and self._reminded != state.model_id:
             self._reminded = state.model_id
-            _log.warning("%s: %s", self._database.name, refitting.reminder(state))
+            _log.warning("%s: %s", self.database.name, refitting.reminder(state))
         return state
 
 
@@ -195,26 +214,11 @@ def _plan(
     return plan_write(incoming, read_existing(txn, incoming, corpus, vanished), prune), corpus
 
 
-def _store_vectors(txn: Transaction, plan: Plan, embedded: _Embedded) -> None:
-    """Store the new samples' vectors, and their model if it is the index's first."""
-    version = embedded.version
-    vectors = {row.id: embedded.vectors[position] for position, row in plan.inserts.items()}
-    models.insert_descriptors(txn, version.id, vectors)
-    if txn.state.model_id is None:
-        persistence.save(txn, version)
-        models.activate(txn, version.id)
-        txn.state.next_model_id, txn.state.changes_since_fit = version.id + 1, 0
-        if strangers.exist(
-            txn
-        ):  # They outlived an earlier gallery, and a refit calibrates on them.
-            txn.require_refit()
-
-
 def _drop_model(txn: Transaction) -> None:
-    """An emptied index forgets its model, and the shape of its samples unless strangers have it."""
+    """An emptied index forgets its model, and the shape of its samples unless others have it."""
     models.activate(txn, None)
     models.drop_unused(txn, after=0, limit=1)
     txn.state.changes_since_fit, txn.state.refit_after = 0, None
-    if not strangers.exist(txn):
+    if not strangers.exist(txn) and not samples.unlabelled_count(txn):
         config = Configuration.from_json(txn.state.options)
         txn.state.options = replace(config, layout=None).to_json()

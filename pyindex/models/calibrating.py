@@ -114,7 +114,7 @@ def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes
     inputs, removed = strangers.inputs(txn), {row.id for row in rows}
     owners = samples.find(txn, "identity_id", {row.identity_id for row in rows})
     staying = {row.identity_id for row in owners if row.id not in removed}
-    ids = [row.id for row in rows if row.identity_id not in staying]
+    ids = [row.id for row in rows if row.identity_id and row.identity_id not in staying]
     if not inputs or not ids or txn.state.model_id is None:
         return set()
     version = persistence.load(txn, txn.state.model_id)

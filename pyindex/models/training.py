@@ -9,7 +9,7 @@ import numpy as np
 
 from pyindex.arrays import ArrayDict, Floats, Ints, dense_labels
 from pyindex.configuration import Configuration
-from pyindex.descriptors.feature import Feature
+from pyindex.descriptors.feature import Feature, SearchSpace
 from pyindex.jobs import Job, batched
 from pyindex.learning.calibration.fitting import Calibration, fit_calibration
 from pyindex.learning.fold_fitter import DECOYS, FoldFitter
@@ -66,7 +66,9 @@ class SampleLabels:
 
     @classmethod
     def of_rows(cls, rows: Sequence[SampleRow]) -> Self:
-        return cls.of([[(row.id, row.identity_id, row.content_hash, row.group) for row in rows]])
+        return cls.of(
+            [[(row.id, row.identity_id or 0, row.content_hash, row.group) for row in rows]]
+        )
 
     def __getitem__(self, rows: Ints) -> "SampleLabels":
         return SampleLabels(
@@ -140,6 +142,11 @@ class Trainer:
         fitter = self._fitter(version.features, model.hyperparameters, some, described, examples)
         folds = fitter.closed_set_folds()
         return fit_calibration(some.identities, model.embedding, fitter, folds, space.threshold)
+
+    def search_space(self, ids: Ints) -> SearchSpace:
+        """The features that a build of these samples would choose from."""
+        config = self.config
+        return config.kind_spec.search_space(config.features, self._inputs(ids), config.overrides)
 
     def _fitter(
         self,

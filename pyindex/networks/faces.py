@@ -2,13 +2,14 @@
 
 import os
 import threading
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from pyindex.arrays import ArrayDict, Bytes, Floats
+from pyindex.arrays import ArrayDict, Bytes, Floats, unit_rows
 from pyindex.errors import InputError, MissingExtraError, NetworkError, first_line
 from pyindex.networks.onnx import OnnxNetwork
 from pyindex.readers.decoding import upright_image
@@ -19,6 +20,9 @@ FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_m
 _SOURCE = "https://github.com/davisking/dlib-models"
 # Where ArcFace and SFace expect the eyes and the base of the nose, in 112x112 pixels.
 _ARCFACE_TEMPLATE = np.array([38.3 + 51.7j, 73.5 + 51.5j, 56 + 79j])
+FRAME_INTERVAL = 0.5  # Seconds between the frames of a video that are searched.
+_LONGEST_GAP = 3  # Seconds. A face that is away for longer makes another appearance.
+_SAME_TRACK_BY_DLIB, _SAME_TRACK = 0.92, 0.45  # Cosines. The second suits ArcFace and its kin.
 _SEARCHED_SIDE = 1600  # Larger photos are shrunk to this, which is quicker and misses tiny faces.
 _SMALL = 800  # The detector finds faces of 80 pixels and up, so a smaller photo is doubled.
 
@@ -83,11 +87,41 @@ class FaceModel:
             return np.array(self._resnet.compute_face_descriptor(np.array(chip)))
 
 
-def only_face(faces: list[tuple[Box, ArrayDict]]) -> ArrayDict:
+def only_face(faces: list[ArrayDict]) -> ArrayDict:
     if not faces:
         raise InputError("no face was found in it.")
     if len(faces) > 1:
         raise InputError(
             f'it shows {len(faces)} faces. Crop it, or pass face="largest" (--face largest).'
         )
-    return faces[0][1]
+    return faces[0]
+
+
+class _Track(NamedTuple):
+    time: float
+    direction: Floats
+    """Of the face at that time, which is the last that it was seen."""
+    best: ArrayDict
+
+
+def appearances(frames: Iterable[tuple[float, list[ArrayDict]]], is_dlib: bool) -> list[ArrayDict]:
+    """Follow the faces through a video, and give each appearance's largest, with its time."""
+    tracks: list[_Track] = []
+    for time, found in frames:
+        for face in found:
+            seen = _Track(time, unit_rows(face["vector"]), face | {"time": np.array([time])})
+            likeness = {
+                number: float(track.direction @ seen.direction)
+                for number, track in enumerate(tracks)
+                if time - _LONGEST_GAP <= track.time < time
+            }
+            number = max(likeness, key=likeness.__getitem__, default=0)
+            if likeness.get(number, 0) < (_SAME_TRACK_BY_DLIB if is_dlib else _SAME_TRACK):
+                tracks.append(seen)
+            else:
+                tracks[number] = seen._replace(best=max(tracks[number].best, seen.best, key=_width))
+    return [track.best for track in tracks]
+
+
+def _width(face: ArrayDict) -> int:
+    return int(face["box"][2] - face["box"][0])

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
+import numpy as np
 from PIL import Image
 
 from pyindex.arrays import ArrayDict, Random
@@ -15,10 +16,13 @@ from pyindex.networks.loading import load
 from pyindex.networks.model import Model
 from pyindex.networks.onnx import OnnxNetwork
 from pyindex.networks.recipe import DEFAULT_SIDE, OPTIONS, Recipe
+from pyindex.readers import videos
 from pyindex.readers.decoding import is_image, upright_pixels
+from pyindex.readers.exif import capture_time
 from pyindex.readers.images import blank_pictures, noise_picture, prepare_image
 from pyindex.readers.numeric import noise_vector, vector_layout
-from pyindex.readers.reader import Box, Reader, same_network
+from pyindex.readers.reader import Reader, same_network
+from pyindex.readers.samples import path_of
 
 _HF_DEFAULTS: dict[str, Any] = {"input_size": DEFAULT_SIDE, "precision": "int8"}
 _ENOUGH_PIXELS = 896  # A JPEG is decoded at no less than this side, four times a usual input's.
@@ -104,11 +108,14 @@ class Network:
             vector_layout,
             are_blank=blank_pictures,
             fingerprint=self.fingerprint,
+            capture_time=capture_time,
         )
         if not self.finds_faces:
             return reader
         convert = partial(self._read_one_face, only_largest=face == "largest")
-        return replace(reader, convert=convert, find_regions=self._read_faces)
+        return replace(
+            reader, convert=convert, find_regions=self._read_regions, has_regions=may_show_faces
+        )
 
     def _read(self, item: Any) -> ArrayDict:
         model, pixels = self._verified_model(), upright_pixels(item, _ENOUGH_PIXELS)
@@ -118,12 +125,18 @@ class Network:
     def _read_one_face(self, item: Any, only_largest: bool) -> ArrayDict:
         return faces.only_face(self._read_faces(item, only_largest))
 
-    def _read_faces(self, item: Any, only_largest: bool = False) -> list[tuple[Box, ArrayDict]]:
+    def _read_regions(self, item: Any) -> list[ArrayDict]:
+        if not videos.is_video(item):
+            return self._read_faces(item)
+        frames = videos.timed_frames(Path(path_of(item) or ""), faces.FRAME_INTERVAL)
+        seen = ((time, self._read_faces(frame)) for time, frame in frames)
+        return faces.appearances(seen, is_dlib=self.name == "face")
+
+    def _read_faces(self, item: Any, only_largest: bool = False) -> list[ArrayDict]:
         model = self._verified_model()
-        found = cast(faces.FaceModel, model.run).find(item, only_largest)
         return [
-            (box, prepare_image(chip) | model.outputs(chip, self.recipe))
-            for box, chip in found.items()
+            prepare_image(chip) | model.outputs(chip, self.recipe) | {"box": np.array(box)}
+            for box, chip in cast(faces.FaceModel, model.run).find(item, only_largest).items()
         ]
 
     def _model(self) -> Model:
@@ -137,6 +150,10 @@ class Network:
                 " or build a new index from the original images."
             )
         return model
+
+
+def may_show_faces(path: Path) -> bool:
+    return videos.is_video(path) or is_image(path)
 
 
 def _noise(like: ArrayDict, random: Random) -> ArrayDict:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pyindex.arrays import ArrayDict, Bools, Floats, Ints
 from pyindex.configuration import Configuration
-from pyindex.jobs import Job, numbered_batches
+from pyindex.jobs import Job, batched, numbered_batches
 from pyindex.learning.mht.local_models import RERANKED, LocalModel
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.models.stored import StoredSamples
@@ -26,6 +26,7 @@ from pyindex.results import Answer, Match, Ranking, Verification
 from pyindex.search import retrieval
 from pyindex.search.gallery import Gallery
 from pyindex.search.retrieval import Candidates
+from pyindex.store.codec import decode_all
 
 R = TypeVar("R")
 
@@ -119,6 +120,14 @@ class Query:
     def answers(self, items: Iterable[Any]) -> list[Answer]:
         batches = _read(self.config, items, lambda inputs: self._answers(self._match(inputs)))
         return list(chain.from_iterable(batches))
+
+    def answers_of_stored(self, blobs: Sequence[bytes]) -> list[Answer]:
+        def answer(batch: list[bytes]) -> list[Answer]:
+            return self._answers(self._match(decode_all(batch)))
+
+        return list(
+            chain.from_iterable(Job().map(answer, batched(blobs, self.config.kind_spec.batch)))
+        )
 
     def pooled_answer(self, items: Sequence[Any]) -> Answer:
         inputs = list(chain.from_iterable(_read(self.config, items, list)))

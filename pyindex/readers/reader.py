@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -98,8 +99,12 @@ class Reader:
     """Whether its files are decoded by a library that releases the GIL."""
     fingerprint: tuple[float, ...] = ()
     """That of the network which `convert` runs, if it runs one."""
-    find_regions: Callable[[Any], Iterable[tuple[Box, ArrayDict]]] | None = None
-    """Finds the parts of an item that are samples of their own, such as the faces in a photo."""
+    find_regions: Callable[[Any], Iterable[ArrayDict]] | None = None
+    """Finds the parts of an item that are samples of their own, such as the faces in a photo or a
+    video. Each has its place in the arrays `box` and, in a video, `time`."""
+    has_regions: Callable[[Path], bool] | None = None
+    """As `claims`, for `find_regions`."""
+    capture_time: Callable[[Any], datetime | None] | None = None
     for_call: Callable[[Layout | None, Columns | None], Callable[[Any], ArrayDict]] | None = None
     """Makes a `convert` for one call, which follows an index's layout and choice of columns."""
     survey: Callable[[Any, Sequence[Any]], Layout | None] | None = None
@@ -111,10 +116,10 @@ class Reader:
         """The reader to use for one call on an index."""
         return replace(self, convert=self.for_call(layout, columns)) if self.for_call else self
 
-    def regions(self, item: Any, name: str) -> list[tuple[Box | None, ArrayDict]]:
-        """Each sample that an item holds, with its box. A whole item has no box."""
-        if self.find_regions is None:
-            return [(None, self.prepare(item, name, None))]
+    def regions(self, item: Any, name: str) -> list[ArrayDict]:
+        """Each sample that an item holds."""
+        if self.find_regions is None or isinstance(item, Prepared):
+            return [self.prepare(item, name, None)]
         with ErrorContext(item, name):
             return list(self.find_regions(item))
 
@@ -170,6 +175,12 @@ class Reader:
                 " Give the original image."
             )
         return item.arrays
+
+
+def place_of(prepared: ArrayDict) -> tuple[Box | None, float | None]:
+    """A region's box, and its time in a video."""
+    box = tuple(prepared["box"].tolist()) if "box" in prepared else None
+    return box, prepared["time"].item() if "time" in prepared else None
 
 
 class ErrorContext:

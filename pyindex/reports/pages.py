@@ -147,7 +147,7 @@ def _sample_card(index: Index, key: str, note: str, style: str = "") -> Markup:
     except NotFoundError:
         return card(None, "removed since", note)
     metadata = (f"{name}: {value}" for name, value in sample.metadata.items())
-    return card(sample.thumbnail, sample.identity, note, key, *metadata, style=style)
+    return card(sample.thumbnail, sample.identity or "", note, key, *metadata, style=style)
 
 
 def _probe_thumbnail(index: Index, item: Any, answer: Answer) -> Image.Image | None:

@@ -114,6 +114,9 @@ class Gallery:
         )
         return replace(self, samples=samples, scorer=scorer, prototypes=prototypes)
 
+    def without(self, identity_ids: Collection[int]) -> Self:
+        return self.restricted(~np.isin(self.samples.labels, list(identity_ids)))
+
     @property
     def scoring(self) -> str:
         return self.version.model.hyperparameters.scoring

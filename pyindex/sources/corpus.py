@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,6 +59,30 @@ def list_corpus(source: str | os.PathLike[str], reader: Reader, pattern: str | N
     return corpus
 
 
+def list_unlabelled(source: str | os.PathLike[str], reader: Reader) -> Corpus:
+    """List every file under a folder that may hold samples, or one such file. None has a name."""
+    root, claims = Path(source), reader.has_regions or reader.claims
+    with ErrorContext(root, "source"):
+        corpus = Corpus(str(root.resolve(strict=True)))
+        found: Iterable[tuple[Path, tuple[str, ...]]] = [(root, (root.name,))]
+        if root.is_dir():
+            found = _walk(
+                root, (), frozenset(), corpus, lambda f, _: reader.takes_folders and claims(f)
+            )
+        for path, parts in found:
+            try:
+                with ErrorContext(path, "file"):
+                    if claims(path):
+                        corpus.samples.append(Sample(path, "", "/".join(parts)))
+                    else:
+                        corpus.ignored.append(str(path))
+            except InputError as error:
+                corpus.problems["/".join(parts)] = str(error)
+        if not corpus.samples and not corpus.problems:
+            raise InputError("it holds no samples. Is it the right place, and is it mounted?")
+    return corpus
+
+
 def _compiled(pattern: str | None) -> re.Pattern[str] | None:
     try:
         expression = None if pattern is None else re.compile(pattern)
@@ -110,6 +134,8 @@ def _walk(
             corpus.problems["/".join(entry_parts)] = f"{path}: the link leads nowhere."
         elif entry.is_file() or (entry.is_dir() and is_sample(path, len(entry_parts))):
             yield path, entry_parts
+        elif entry.is_dir() and not os.access(path, os.R_OK | os.X_OK):
+            corpus.problems["/".join(entry_parts)] = f"{path}: cannot be read (Permission denied)."
         elif entry.is_dir():
             yield from _walk(path, entry_parts, ancestors | {real}, corpus, is_sample)
         else:

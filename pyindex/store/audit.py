@@ -52,8 +52,8 @@ def audit(txn: Transaction) -> Audit:
     if not all(is_intact(data, sum_, id_) for id_, sum_, data in txn.execute(sa.select(strangers))):
         found.lost.append("the strangers given to calibrate are damaged. Calibrate again.")
 
-    used = set[int]()
-    for rows in txn.stream(sa.select(samples), 1000):
+    used = set[int | None]()
+    for rows in txn.stream(sample_rows.ROWS.add_columns(samples.c.checksum), 1000):
         checksums = {SampleRow._make(row[:-1]): row[-1] for row in rows}
         _audit_samples(txn, checksums, names, found)
         used.update(row.identity_id for row in checksums)
@@ -73,7 +73,7 @@ def _audit_samples(
     good_inputs = {id_ for id_, checksum, data in stored if is_intact(data, checksum, id_)}
     query = sa.select(descriptors).where(descriptors.c.model_id == txn.unchecked_state.model_id)
     stored = txn.select_in(query, descriptors.c.sample_id, ids)
-    found.bad_descriptors |= set(ids) - {
+    found.bad_descriptors |= {row.id for row in rows if row.identity_id is not None} - {
         id_
         for id_, _, vector_checksum, reduced_checksum, vector, reduced in stored
         if is_intact(vector, vector_checksum, id_) and is_intact(reduced, reduced_checksum, id_)
@@ -88,7 +88,7 @@ def _audit_samples(
             found.lost.append(
                 f"sample {row.key!r}: its input is damaged. Remove it and add it again."
             )
-        if row_digest(*row) != checksum or row.identity_id not in names:
+        if row.checksum != checksum or (row.identity_id and row.identity_id not in names):
             found.lost.append(
                 f"sample {row.key!r}: its labels are damaged. Remove it and add it again."
             )
@@ -132,7 +132,7 @@ def _recounted(txn: Transaction) -> State:
     state = txn.unchecked_state
     return replace(
         state,
-        sample_count=txn.execute(sa.select(sa.func.count()).select_from(samples)).scalar(),
+        sample_count=txn.execute(sa.select(sa.func.count(samples.c.identity_id))).scalar(),
         revision=max(state.revision, highest(changes.c.revision)),
         next_sample_id=max(state.next_sample_id, highest(samples.c.id) + 1),
         next_identity_id=max(state.next_identity_id, highest(identities.c.id) + 1),

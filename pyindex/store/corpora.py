@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from pyindex.store.schema import aliases, corpora, identities
+from pyindex.store.schema import aliases, corpora, identities, scanned_files
 from pyindex.store.transaction import Transaction
 
 
@@ -20,6 +20,8 @@ class CorpusRow(NamedTuple):
     """The machine that last read it, or None if none has since format 0001."""
     inode: str | None
     """Its folder's inode, which is the same on every machine that mounts that folder."""
+    is_scanned: bool = False
+    """Whether `scan` follows it. The same folder is another corpus to `sync`."""
 
 
 def everything(txn: Transaction) -> list[CorpusRow]:
@@ -54,9 +56,47 @@ def add_alias(txn: Transaction, corpus_id: int, name: str, identity_id: int) -> 
         txn.insert(aliases, [(corpus_id, name, identity_id)])
 
 
+def aliases_for(txn: Transaction, identity_id: int) -> list[tuple[int, str]]:
+    """Return the corpus and the name of each alias that stands for an identity."""
+    query = sa.select(aliases.c.corpus_id, aliases.c.name)
+    return list(map(tuple, txn.execute(query.where(aliases.c.identity_id == identity_id))))
+
+
+def redirect_alias(txn: Transaction, corpus_id: int, name: str, identity_id: int) -> None:
+    one = aliases.update().where(aliases.c.corpus_id == corpus_id, aliases.c.name == name)
+    txn.execute(one, {"identity_id": identity_id})
+
+
 def move_aliases(txn: Transaction, old_id: int, new_id: int) -> None:
     txn.execute(aliases.update().where(aliases.c.identity_id == old_id), {"identity_id": new_id})
 
 
 def drop_aliases(txn: Transaction, names: Collection[str]) -> None:
     txn.delete_in(aliases.c.name, names)
+
+
+class ScannedFile(NamedTuple):
+    path_hash: int
+    stamp: int
+    """A hash of the file's size and times, which tells an unchanged file without reading it."""
+    content_hash: int
+
+
+def scanned(
+    txn: Transaction, corpus_id: int, path_hashes: Collection[int] | None = None
+) -> dict[int, ScannedFile]:
+    """Return some or all of the files that `scan` has read, by the hashes of their paths."""
+    query = sa.select(*scanned_files.c[ScannedFile._fields])
+    query = query.where(scanned_files.c.corpus_id == corpus_id)
+    column = scanned_files.c.path_hash
+    rows = txn.tuples(query) if path_hashes is None else txn.select_in(query, column, path_hashes)
+    return {row[0]: ScannedFile._make(row) for row in rows}
+
+
+def forget_scanned(txn: Transaction, corpus_id: int, path_hashes: Collection[int]) -> None:
+    txn.delete_in(scanned_files.c.path_hash, path_hashes, scanned_files.c.corpus_id == corpus_id)
+
+
+def record_scanned(txn: Transaction, corpus_id: int, files: Collection[ScannedFile]) -> None:
+    forget_scanned(txn, corpus_id, [file.path_hash for file in files])
+    txn.insert(scanned_files, [(corpus_id, *file) for file in files])

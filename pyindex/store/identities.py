@@ -21,9 +21,9 @@ def names_of(txn: Transaction, ids: Collection[int] | None = None) -> dict[int, 
     return dict(txn.select_in(query, identities.c.id, ids))
 
 
-def sample_counts(txn: Transaction) -> dict[str, int]:
-    query = sa.select(identities.c.name, sa.func.count()).join(samples).group_by(identities.c.name)
-    return dict(txn.execute(query).all())
+def sample_counts(txn: Transaction, ids: Collection[int]) -> dict[int, int]:
+    query = sa.select(samples.c.identity_id, sa.func.count()).group_by(samples.c.identity_id)
+    return dict(txn.select_in(query, samples.c.identity_id, ids))
 
 
 def count(txn: Transaction) -> int:

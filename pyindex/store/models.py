@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from pyindex.arrays import Floats
 from pyindex.store.codec import damaged, digest, row_digest, verified
+from pyindex.store.samples import IS_LABELLED
 from pyindex.store.schema import descriptors, mht_nodes, model_parts, models, samples
 from pyindex.store.transaction import Operation, Transaction
 
@@ -126,7 +127,7 @@ def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list
     described = sa.exists().where(
         descriptors.c.sample_id == samples.c.id, descriptors.c.model_id == model_id
     )
-    query = sa.select(samples.c.id).where(samples.c.id > after, ~described)
+    query = sa.select(samples.c.id).where(samples.c.id > after, IS_LABELLED, ~described)
     return list(txn.execute(query.order_by(samples.c.id).limit(limit)).scalars().all())
 
 
@@ -138,9 +139,13 @@ def vectors(
     Under the model in force a missing vector is damage. A later model may not have reached it yet.
     """
     ours = (descriptors.c.sample_id == samples.c.id) & (descriptors.c.model_id == model_id)
-    query = sa.select(
-        *samples.c["id", "identity_id", "key"], *descriptors.c["vector", "vector_checksum"]
-    ).join(descriptors, ours, isouter=model_id == txn.state.model_id)
+    query = (
+        sa.select(
+            *samples.c["id", "identity_id", "key"], *descriptors.c["vector", "vector_checksum"]
+        )
+        .join(descriptors, ours, isouter=model_id == txn.state.model_id)
+        .where(IS_LABELLED)
+    )
     some = None if ids is None else [sorted(txn.select_in(query, samples.c.id, ids))]
     for rows in filter(None, some or txn.stream(query, 10_000)):
         found, labels, keys, blobs, checksums = zip(*rows, strict=True)

@@ -11,30 +11,58 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from pyindex.store import identities
+from pyindex.store import history, identities
 from pyindex.store.codec import digest, row_digest, verified
-from pyindex.store.schema import corpora, files, inputs, samples, terms
+from pyindex.store.schema import (
+    corpora,
+    edited_samples,
+    files,
+    inputs,
+    rejections,
+    samples,
+    scanned_files,
+    terms,
+)
 from pyindex.store.transaction import Operation, Transaction, Transactions
 
 InputSource: TypeAlias = Callable[[Collection[int]], dict[int, bytes]]
 """A function from sample ids to their encoded inputs. It omits samples that were removed."""
 
+_FIRST_COLUMNS = 8  # Those that come before the checksum in the table.
 _nfc = partial(unicodedata.normalize, "NFC")
 
 
 class SampleRow(NamedTuple):
     id: int
     key: str
-    identity_id: int
+    identity_id: int | None
+    """None while it is unlabelled. It then has no descriptor, and is no part of the gallery."""
     group: str | None
     metadata: str | None
     content_hash: int
     corpus_id: int | None
     listing: str | None
-    """How its corpus last listed it, so that a sync can tell the corpus's changes from ours."""
+    """How its corpus last listed it, so that a sync can tell the corpus's changes from ours. In a
+    scanned corpus, it is the hash of its file's path."""
+    source: str | None = None
+    """Its file's path as JSON, which is relative to its corpus if it has one."""
+    box: str | None = None
+    taken: str | None = None
+    """The camera's own clock, in ISO 8601."""
+    time: int | None = None
+    """Milliseconds into a video."""
+    added: int | None = None
+    """Milliseconds since 1970. A sample from before format 0003 has none of these five."""
+
+    @property
+    def checksum(self) -> int:
+        return row_digest(
+            *(self if self[_FIRST_COLUMNS:] != (None,) * 5 else self[:_FIRST_COLUMNS])
+        )
 
 
 ROWS = sa.select(*(samples.c[name] for name in SampleRow._fields))
+IS_LABELLED = samples.c.identity_id.is_not(None)
 
 
 def find(txn: Transaction, column: str, values: Collection[Any]) -> list[SampleRow]:
@@ -52,15 +80,40 @@ def mark_as_files(txn: Transaction, rows: Sequence[SampleRow]) -> None:
     txn.insert(files, [(row.id, row.content_hash) for row in rows])
 
 
-def everything(txn: Transaction) -> Iterator[SampleRow]:
-    for rows in txn.stream(ROWS, 10_000):
-        yield from map(SampleRow._make, rows)
+def page(
+    txn: Transaction,
+    identity_id: int | None,
+    labelled: bool,
+    positions: slice,
+    among: Collection[int] | None = None,
+) -> list[SampleRow]:
+    """Return some of one identity's samples, of all labelled ones or of the rest, oldest first."""
+    whose = (
+        IS_LABELLED if labelled and identity_id is None else samples.c.identity_id == identity_id
+    )
+    query = ROWS.where(whose).order_by(samples.c.id).offset(positions.start or None)
+    if positions.stop is not None:
+        query = query.limit(positions.stop - positions.start)
+    rows = txn.tuples(query) if among is None else txn.select_in(query, samples.c.id, among)
+    return list(map(SampleRow._make, rows))
+
+
+def unlabelled_count(txn: Transaction) -> int:
+    query = sa.select(sa.func.count()).where(samples.c.identity_id.is_(None))
+    return int(txn.execute(query).scalar_one())
+
+
+def values_of(txn: Transaction, column: str) -> Iterator[tuple[int, Any]]:
+    """Yield the id and the value of every sample that has one in this column."""
+    query = sa.select(samples.c.id, samples.c[column]).where(samples.c[column].is_not(None))
+    for rows in txn.stream(query, 50_000):
+        yield from rows
 
 
 def labelling(txn: Transaction) -> Iterator[Sequence[tuple[int, int, int, str | None]]]:
     """Yield batches of (id, identity id, content hash, group)."""
     columns = samples.c["id", "identity_id", "content_hash", "group"]
-    return txn.stream(sa.select(*columns), 50_000)
+    return txn.stream(sa.select(*columns).where(IS_LABELLED), 50_000)
 
 
 def existing(txn: Transaction, ids: Collection[int]) -> Collection[int]:
@@ -71,13 +124,45 @@ def existing(txn: Transaction, ids: Collection[int]) -> Collection[int]:
 
 
 def insert(txn: Transaction, rows: Sequence[SampleRow], prepared: Sequence[bytes]) -> None:
-    txn.insert(samples, [(*row, row_digest(*row)) for row in rows])
+    first = _FIRST_COLUMNS
+    txn.insert(samples, [(*row[:first], row.checksum, *row[first:]) for row in rows])
     pairs = zip(rows, prepared, strict=True)
     txn.insert(inputs, [(row.id, digest(data, row.id), data) for row, data in pairs])
     insert_terms(txn, rows)
-    txn.state.sample_count += len(rows)
-    txn.state.changes_since_fit += len(rows)
-    txn.log(Operation.SAMPLE, [row.id for row in rows])
+    labelled = [row.id for row in rows if row.identity_id is not None]
+    _count(txn, len(labelled))
+    txn.log(Operation.SAMPLE, labelled)
+
+
+def _count(txn: Transaction, added: int) -> None:
+    txn.state.sample_count += added
+    txn.state.changes_since_fit += abs(added)
+
+
+def renumber(
+    txn: Transaction, changes: Sequence[tuple[SampleRow, int | None]], prepared: Sequence[bytes]
+) -> list[SampleRow]:
+    """Move samples into the gallery or out of it, by giving each this identity and a new id.
+
+    Readers and refits rely on the gallery's ids rising in the order of the commits.
+    """
+    first, olds = txn.state.next_sample_id, [old for old, _ in changes]
+    txn.state.next_sample_id += len(changes)
+    rows = [old._replace(id=id_, identity_id=to) for id_, (old, to) in enumerate(changes, first)]
+    new_ids = {old.id: row.id for old, row in zip(olds, rows, strict=True)}
+    children = {
+        table: txn.select_in(sa.select(table), table.c.sample_id, new_ids)
+        for table in (files, rejections, edited_samples)
+    }
+    txn.delete_in(samples.c.id, new_ids)
+    insert(txn, rows, prepared)
+    for table, found in children.items():
+        at = table.c.keys().index("sample_id")
+        txn.insert(table, [(*row[:at], new_ids[row[at]], *row[at + 1 :]) for row in found])
+    left = [old.id for old in olds if old.identity_id is not None]
+    _count(txn, -len(left))
+    txn.log(Operation.SAMPLE, left)
+    return rows
 
 
 def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> None:
@@ -88,13 +173,13 @@ def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> 
     rekeyed = [old for old, new in changes if old.key != new.key]
     if rekeyed:  # Keys may change places, so each first gets a blank one that no user can choose.
         txn.connection.execute(by_id, [{"old": r.id, "key": _blank_key(r.id)} for r in rekeyed])
-    values = [{"old": new.id, **new._asdict(), "checksum": row_digest(*new)} for _, new in changes]
+    values = [{"old": new.id, **new._asdict(), "checksum": new.checksum} for _, new in changes]
     txn.connection.execute(by_id, values)
     txn.delete_in(terms.c.sample_id, [new.id for _, new in changes])
     insert_terms(txn, [new for _, new in changes])
     moved = [old for old, new in changes if old.identity_id != new.identity_id]
     txn.state.changes_since_fit += len(moved)
-    txn.log(Operation.SAMPLE, [row.id for row in moved + rekeyed])
+    txn.log(Operation.SAMPLE, [row.id for row in moved + rekeyed if row.identity_id])
     txn.log(Operation.OTHER)
 
 
@@ -104,20 +189,25 @@ def _blank_key(id_: int) -> str:
 
 def delete(txn: Transaction, rows: Sequence[SampleRow]) -> None:
     txn.delete_in(samples.c.id, [row.id for row in rows])
-    txn.state.sample_count -= len(rows)
-    txn.state.changes_since_fit += len(rows)
+    _count(txn, -sum(row.identity_id is not None for row in rows))
     txn.log(Operation.REMOVAL, [row.id for row in rows])
 
 
 def tidy_after(txn: Transaction, gone: Sequence[SampleRow]) -> None:
     """Delete the identities and corpora that have no samples left now that these are gone."""
-    if identities.drop_empty(txn, {row.identity_id for row in gone}):
+    owners = {row.identity_id for row in gone if row.identity_id is not None}
+    names = identities.names_of(txn, owners) if txn.removed_something else {}
+    if identities.drop_empty(txn, owners):
         # The model holds traces of a removed identity, and keeps the halves of a merged one apart.
         txn.require_refit()
         if txn.removed_something:
+            history.erase(txn, {*names.values()} - {*identities.names_of(txn, owners).values()})
             txn.require_erasure()
+    if txn.removed_something:
+        history.drop_empty(txn)
     if any(row.corpus_id for row in gone):
-        txn.execute(corpora.delete().where(~sa.exists().where(samples.c.corpus_id == corpora.c.id)))
+        uses = (sa.exists().where(t.c.corpus_id == corpora.c.id) for t in (samples, scanned_files))
+        txn.execute(corpora.delete().where(~sa.or_(*uses)))
 
 
 def prepared_inputs(txn: Transaction, ids: Collection[int]) -> dict[int, bytes]:

@@ -9,17 +9,34 @@ from typing import Any
 import sqlalchemy as sa
 
 VERSION_TABLE = "pyindex_alembic_version"
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 
 # A read-only database cannot be migrated. For each older format, these queries stand in for the
 # tables that have changed since. {main} is the prefix that reaches the real table of the same name.
+_BEFORE_0003 = {
+    "pyindex_samples": (
+        "SELECT *, NULL AS source, NULL AS box, NULL AS taken, CAST(NULL AS BIGINT) AS time,"
+        " CAST(NULL AS BIGINT) AS added FROM {main}pyindex_samples"
+    ),
+    "pyindex_rejections": "SELECT 0 AS sample_id, 0 AS identity_id WHERE false",
+    "pyindex_edits": (
+        "SELECT 0 AS id, 0 AS time, '' AS action, '' AS identity, '' AS previous, '' AS aliases,"
+        " 0 AS undone WHERE false"
+    ),
+}
 OLDER_FORMATS = {
-    "0001": {
+    "0002": _BEFORE_0003
+    | {"pyindex_corpora": "SELECT *, false AS is_scanned FROM {main}pyindex_corpora"},
+    "0001": _BEFORE_0003
+    | {
         "pyindex_state": (
             "SELECT *, erasure_due AS erase_after, NULL AS refit_after, 0 AS tuned_for,"
             " NULL AS options_checksum, NULL AS checksum FROM {main}pyindex_state"
         ),
-        "pyindex_corpora": "SELECT *, NULL AS machine, NULL AS inode FROM {main}pyindex_corpora",
+        "pyindex_corpora": (
+            "SELECT *, NULL AS machine, NULL AS inode, false AS is_scanned"
+            " FROM {main}pyindex_corpora"
+        ),
         "pyindex_aliases": (
             "SELECT DISTINCT corpus_id, name, identity_id FROM {main}pyindex_aliases"
             " JOIN pyindex_samples USING (identity_id)"
@@ -93,6 +110,18 @@ corpora = sa.Table(
     _required("location", sa.Text),
     sa.Column("machine", sa.Text),
     sa.Column("inode", sa.Text),
+    _required("is_scanned", sa.Boolean, server_default=sa.false()),
+)
+
+# The files that `scan` has read, with or without finding a sample. A path may hold a removed
+# person's name, so it is hashed.
+scanned_files = sa.Table(
+    "pyindex_scanned_files",
+    tables,
+    _key("corpus_id", _owned_by(corpora)),
+    _key("path_hash"),
+    _required("stamp"),
+    _required("content_hash"),
 )
 
 # Names that a rename or a merge retired, and that one corpus still uses.
@@ -109,13 +138,49 @@ samples = sa.Table(
     tables,
     _key("id"),
     _required("key", sa.Text, unique=True),
-    sa.Column("identity_id", _Id, sa.ForeignKey(identities.c.id), nullable=False, index=True),
+    sa.Column("identity_id", _Id, sa.ForeignKey(identities.c.id), index=True),
     sa.Column("group", sa.Text),
     sa.Column("metadata", sa.Text),
     _required("content_hash"),
     sa.Column("corpus_id", _Id, sa.ForeignKey(corpora.c.id), index=True),
     sa.Column("listing", sa.Text),
     _required("checksum"),
+    sa.Column("source", sa.Text),
+    sa.Column("box", sa.Text),
+    sa.Column("taken", sa.Text),
+    sa.Column("time", sa.BigInteger),
+    sa.Column("added", sa.BigInteger),
+)
+
+# The identities that a user has said an unlabelled sample is not.
+rejections = sa.Table(
+    "pyindex_rejections",
+    tables,
+    _key("sample_id", _owned_by(samples)),
+    _key("identity_id", _owned_by(identities)),
+    sa.Index("ix_pyindex_rejections_identity_id", "identity_id"),
+)
+
+edits = sa.Table(
+    "pyindex_edits",
+    tables,
+    _key("id"),
+    _required("time"),
+    _required("action", sa.Text),
+    sa.Column("identity", sa.Text),
+    sa.Column("previous", sa.Text),
+    sa.Column("aliases", sa.Text),
+    sa.Column("undone", sa.BigInteger),
+)
+
+edited_samples = sa.Table(
+    "pyindex_edited_samples",
+    tables,
+    _key("edit_id", _owned_by(edits)),
+    _key("sample_id", _owned_by(samples)),
+    sa.Column("previous", sa.Text),
+    sa.Column("metadata_change", sa.Text),
+    sa.Index("ix_pyindex_edited_samples_sample_id", "sample_id"),
 )
 
 # Finds the samples that were read from files by their content. An index on the samples' own column

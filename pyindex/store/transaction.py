@@ -57,6 +57,7 @@ class State:
     next_identity_id: int = 1
     next_model_id: int = 1
     sample_count: int = 0
+    """Of the labelled samples."""
     changes_since_fit: int = 0
     model_id: int | None = None
     lease_model_id: int | None = None

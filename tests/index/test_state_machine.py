@@ -46,9 +46,13 @@ class History(RuleBasedStateMachine):
         self.files = [{}, {}]  # For each corpus, path -> picture.
         self.aliases = {}  # (corpus, name) -> identity
         self.pictures, self.last_merge = 0, {}
+        self.unlabelled = {}  # key -> picture
 
     def teardown(self):
         try:
+            grouped = [key for cluster in self.index.clusters() for key in cluster.keys]
+            doubted = [key for key, a in self.index.suggestions().items() if a.status != "known"]
+            assert sorted(grouped) == sorted(doubted)
             assert self.index.check() == pyindex.CheckReport([], [])
         finally:
             self.index.close()
@@ -165,6 +169,32 @@ class History(RuleBasedStateMachine):
             self.truth[key] = Enrolled(identity, picture, corpus, path)
         self.forget()
 
+    @rule(count=st.integers(1, 3))
+    def scan(self, count):
+        pictures = [self.new_picture() for _ in range(count)]
+        keys = self.index.scan([shot(picture, 0) for picture in pictures]).added
+        self.unlabelled |= dict(zip(keys, pictures, strict=True))
+
+    @precondition(lambda self: self.unlabelled)
+    @rule(pick=picks, name=names, regret=st.booleans())
+    def label(self, pick, name, regret):
+        keys = sorted(self.unlabelled)[pick % len(self.unlabelled) :]
+        self.index.label(keys, name)
+        self.give_name(name)
+        if regret:
+            assert sorted(self.index.undo().keys) == keys
+        else:
+            self.truth |= {key: Enrolled(name, self.unlabelled.pop(key)) for key in keys}
+
+    @precondition(lambda self: any(sample.corpus is None for sample in self.truth.values()))
+    @rule(pick=picks)
+    def take_a_label_off(self, pick):
+        keys = sorted(key for key, sample in self.truth.items() if sample.corpus is None)
+        self.index.label([key := keys[pick % len(keys)]], None)
+        self.unlabelled[key], name = self.truth[key].picture, self.truth[key].identity
+        self.forget([key])
+        assert name not in [match.identity for match in self.watcher.suggestions()[key].matches]
+
     @rule()
     def refit(self):
         self.index.refit()
@@ -181,6 +211,7 @@ class History(RuleBasedStateMachine):
         for index in (self.index, self.watcher):
             assert contents(index) == {key: sample.identity for key, sample in self.truth.items()}
             assert (len(index), list(index.identities())) == (len(self.truth), self.identities())
+            assert {sample.key for sample in index.unlabelled()} == set(self.unlabelled)
             aliases = {(int(a.corpus[-1]), a.name): a.identity for a in index.info().aliases}
             assert aliases == self.aliases
             answers = index.identify_many([shot(s.picture, 0) for s in self.truth.values()], k=9)

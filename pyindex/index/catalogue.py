@@ -1,0 +1,258 @@
+"""The part of `Index` that keeps a catalogue: unlabelled samples, edits and their history."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pyindex.index.base import IndexBase
+from pyindex.index.listings import page_of
+from pyindex.ingest import editing, labelling, scanning
+from pyindex.jobs import Job, Progress
+from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
+from pyindex.query import grouping, suggesting
+from pyindex.query.query import EmptyQuery
+from pyindex.readers.samples import several
+from pyindex.results import Answer, Changes, Cluster, Edit
+from pyindex.store import history, samples
+from pyindex.store.samples import SampleRow
+
+
+class Catalogue(IndexBase):
+    def scan(
+        self,
+        source: str | os.PathLike[str] | Iterable[Any],
+        *,
+        progress: Progress | None = None,
+        before_removing: Callable[[list[str], int], None] | None = None,
+    ) -> Changes:
+        """Store samples with no identity. They answer no query until they are labelled.
+
+        Run on a folder again, it reads only what is new, and follows moves and deletions. Damaged
+        files are skipped. Each batch is committed, so a scan that is stopped can be resumed.
+
+        Parameters
+        ----------
+        source : path, or iterable of items or of Sample
+            A folder of any depth, one file, or the items. A `Sample`'s identity is ignored.
+        progress, before_removing : callable, optional
+            As for `sync`.
+
+        Returns
+        -------
+        Changes
+            The keys of the samples, by what happened to them, and the files that were skipped.
+        """
+        if isinstance(source, str | os.PathLike):
+            scan = scanning.FolderScan(self._writer, source, self._config())
+            return scan.run(Job(progress), before_removing)
+        return scanning.scan_items(self._writer, source, self._config(), Job(progress))
+
+    def suggestions(
+        self,
+        keys: Iterable[str] | None = None,
+        k: int = 5,
+        *,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> dict[str, Answer]:
+        """Say who each unlabelled sample may be.
+
+        No answer has an identity that was rejected for the sample, or that another face of its
+        photo has.
+
+        Parameters
+        ----------
+        keys : iterable of str, optional
+            The samples to answer for. Those that have an identity are left out.
+        k : int
+            How many identities to list.
+        offset, limit : int, optional
+            Without `keys`, which of the unlabelled samples to answer for, as in `unlabelled`.
+
+        Returns
+        -------
+        dict of str to Answer
+            The answers by key, oldest first.
+
+        Raises
+        ------
+        NotFoundError
+            If a key is unknown.
+        """
+        with self._database.reading() as txn:
+            if keys is None:
+                rows = samples.page(txn, None, False, page_of(offset, limit))
+            else:
+                rows = editing.rows_of_keys(txn, several(keys, "keys"))
+        rows = [row for row in rows if row.identity_id is None]
+        answers = self._suggestions(rows, k)
+        return {row.key: answers[row.id] for row in rows if row.id in answers}
+
+    def clusters(self, *, progress: Progress | None = None) -> list[Cluster]:
+        """Propose new identities among the unlabelled samples whose suggestion is not "known".
+
+        It needs no labels, and gets better with them, so call it again after naming some.
+
+        Parameters
+        ----------
+        progress : callable, optional
+            As for `add_many`.
+
+        Returns
+        -------
+        list of Cluster
+            The largest first. Each of those samples is in one, perhaps by itself.
+        """
+        with self._database.reading() as txn:
+            rows, version = samples.page(txn, None, False, slice(0, None)), self._writer.model(txn)
+            labelled = SampleLabels.of(samples.labelling(txn)) if version and rows else None
+        if version:
+            answers = self._suggestions(rows, 1)
+            rows = [r for r in rows if r.id in answers and answers[r.id].status != "known"]
+        trainer = Trainer(self._stored.inputs, self._config(), Job(progress))
+        with suppress(GalleryEmptiedError):
+            return grouping.propose(rows, labelled, version, trainer) if rows else []
+        return []
+
+    def label(self, keys: Iterable[str], identity: str | None) -> None:
+        """Give samples an identity, or take theirs off, in one transaction.
+
+        Parameters
+        ----------
+        keys : iterable of str
+            The samples, labelled or not.
+        identity : str or None
+            An existing identity or a new one. With None they become unlabelled, and the identity
+            that each had is not suggested for it again.
+
+        Raises
+        ------
+        NotFoundError
+            If a key is unknown. Nothing is labelled then.
+        """
+        labelling.label(self._writer, list(several(keys, "keys")), identity)
+
+    def reject(self, keys: Iterable[str], identity: str) -> None:
+        """Say that unlabelled samples are not of an identity, so that it is not suggested again.
+
+        Parameters
+        ----------
+        keys : iterable of str
+            The samples.
+        identity : str
+            The identity that they are not.
+
+        Raises
+        ------
+        NotFoundError
+            If a key or the identity is unknown.
+        ConflictError
+            If one of the samples has an identity.
+        """
+        with self._writer.transaction() as txn:
+            labelling.reject(txn, several(keys, "keys"), identity)
+
+    def rename(self, old: str, new: str) -> None:
+        """Give an identity another name.
+
+        Parameters
+        ----------
+        old, new : str
+            Its present name, and the one that it gets.
+
+        Raises
+        ------
+        NotFoundError
+            If no identity is called `old`.
+        ConflictError
+            If another identity is called `new`. Use `merge` to join the two.
+        """
+        with self._writer.transaction() as txn:
+            labelling.rename(txn, old, new)
+
+    def merge(self, identity: str, into: str) -> None:
+        """Give all of one identity's samples to another.
+
+        Parameters
+        ----------
+        identity, into : str
+            The identity that goes, and the one that stays.
+
+        Raises
+        ------
+        NotFoundError
+            If either name is unknown.
+        ConflictError
+            If the two are the same.
+        """
+        with self._writer.transaction() as txn:
+            labelling.merge(txn, identity, into)
+
+    def update(
+        self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> None:
+        """Correct a sample. A later `sync` keeps the correction.
+
+        Parameters
+        ----------
+        key : str
+            The sample's key.
+        identity : str, optional
+            Its right identity, which may be a new one.
+        metadata : mapping, optional
+            Metadata that replace all that it had.
+
+        Raises
+        ------
+        NotFoundError
+            If no sample has that key.
+        """
+        labelling.update(self._writer, key, identity, metadata)
+
+    def history(self, *, offset: int = 0, limit: int | None = None) -> list[Edit]:
+        """List the labels, rejections, corrections, renames and merges.
+
+        Parameters
+        ----------
+        offset, limit : int, optional
+            How many of the newest to skip, and how many to list at most.
+
+        Returns
+        -------
+        list of Edit
+            The newest first. Removed samples and identities are in none of them.
+        """
+        page_of(offset, limit)
+        with self._database.reading() as txn:
+            return labelling.as_edits(txn, history.newest(txn, offset, limit))
+
+    def undo(self, entry: int | None = None) -> Edit:
+        """Take an edit back. A removal cannot be undone.
+
+        Parameters
+        ----------
+        entry : int, optional
+            The `id` of an entry in the history. By default it is the last that is in force.
+
+        Returns
+        -------
+        Edit
+            The entry that was undone.
+
+        Raises
+        ------
+        NotFoundError
+            If there is no such entry.
+        ConflictError
+            If it is already undone, or a later change has overtaken it. The message names that one.
+        """
+        return labelling.undo(self._writer, entry)
+
+    def _suggestions(self, rows: Sequence[SampleRow], k: int) -> dict[int, Answer]:
+        query = self._query(k, {})
+        if isinstance(query, EmptyQuery):
+            return {row.id: Answer(None, [], None, None) for row in rows}
+        with self._database.reading() as txn:
+            ruled_out = suggesting.ruled_out(txn, rows)
+        return suggesting.suggest(query, rows, ruled_out)

@@ -1,0 +1,1 @@
+"""Proposing identities among unlabelled samples: a metric, and average linkage under it."""

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import linkage
+
+import pyindex
+from benchmarks import clusters
+from pyindex.arrays import unit_rows
+from pyindex.kernels import native
+from pyindex.learning.clustering.linkage import Linkage, b_cubed
+from pyindex.search import neighbour_graph
+
+NO_PAIRS = np.zeros((0, 2), np.int64)
+
+
+def subjects(count, each, noise=0.6):
+    random, labels = np.random.default_rng(0), np.arange(count * each) % count
+    vectors = random.normal(size=(count, 64))[labels] + noise * random.normal(
+        size=(len(labels), 64)
+    )
+    return unit_rows(vectors.astype(np.float32)), labels
+
+
+def test_on_a_complete_graph_the_merges_are_those_of_scipy():
+    vectors = subjects(6, 10)[0]
+    edges = np.column_stack(np.triu_indices(60, 1))
+    links = native.average_linkage(vectors, np.ones(60, int), edges, NO_PAIRS, -2)[2]
+    np.testing.assert_allclose(1 - links, linkage(vectors, "average", "cosine")[:, 2], atol=1e-5)
+
+
+def test_b_cubed_is_as_its_definition():
+    found, truth = np.random.default_rng(0).integers(0, 5, (2, 40))
+    same, right = found[:, None] == found, truth[:, None] == truth
+    precision, recall = (np.mean((same & right).sum(1) / side.sum(1)) for side in (same, right))
+    assert b_cubed(found, truth) == pytest.approx(2 / (1 / precision + 1 / recall))
+
+
+def test_rows_that_must_stay_apart_do():
+    vectors, labels = subjects(20, 6)
+    found = Linkage(vectors, neighbour_graph.nearest_rows, np.array([[0, 20]])).clusters(1)
+    assert found[0] != found[20]
+    assert b_cubed(found, labels) > 0.95
+
+
+@pytest.mark.parametrize(("count", "each"), [(1, 1), (2, 5), (3, 40), (60, 1), (300, 5)])
+def test_clear_subjects_are_found_whatever_their_number(count, each, path, monkeypatch):
+    monkeypatch.setattr(neighbour_graph, "_MOST_EXACT", 1000)
+    vectors, labels = subjects(count, each)
+    with pyindex.create(path, kind="vector") as index:
+        truth = dict(zip(index.scan(vectors).added, labels, strict=True))
+        found = [cluster.keys for cluster in index.clusters()]
+    assert sorted(key for keys in found for key in keys) == sorted(truth)
+    assert list(map(len, found)) == sorted(map(len, found), reverse=True)
+    assert clusters.f_score(found, truth) > 90
+
+
+def test_real_faces_are_grouped_with_no_labels(data, path):
+    samples = clusters.everything("orl-5")
+    with pyindex.create(path) as index:
+        index.scan(samples)
+        found = [cluster.keys for cluster in index.clusters()]
+    assert clusters.f_score(found, {sample.key: sample.identity for sample in samples}) > 92
