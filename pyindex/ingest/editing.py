@@ -105,7 +105,6 @@ def obtain(txn: Transaction, name: str) -> int:
 def _leave_aliases(txn: Transaction, name: str, rows: Sequence[SampleRow], successor: int) -> None:
     """Each corpus that lists one of these samples under a retired name keeps it as an alias."""
     digest = label_digest(name)
-    synced = {corpus.id for corpus in corpora.everything(txn) if not corpus.is_scanned}
-    listed = (row for row in rows if row.corpus_id in synced)
-    for corpus_id in {r.corpus_id or 0 for r in listed if Listing.stored_in(r).identity == digest}:
+    users = {r.corpus_id for r in rows if r.corpus_id and Listing.stored_in(r).identity == digest}
+    for corpus_id in users:
         corpora.add_alias(txn, corpus_id, name, successor)

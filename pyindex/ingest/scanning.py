@@ -19,6 +19,7 @@ from pyindex.configuration import Configuration
 from pyindex.ingest import editing
 from pyindex.ingest.applying import record_layout
 from pyindex.ingest.origins import now, source_of
+from pyindex.ingest.plan import Listing
 from pyindex.ingest.reading import PreparedSample, SourceReader, unstacked
 from pyindex.ingest.tracking import find_corpus, is_within
 from pyindex.ingest.writer import Writer
@@ -176,9 +177,7 @@ class FolderScan:
         return [file for path, file in changed.items() if path not in arrived]
 
     def _is_unreadable(self, path_hash: int) -> bool:
-        paths = (
-            normalised(json.loads(row.source or '""')) for row in self._rows.get(path_hash, ())
-        )
+        paths = (Listing.stored_in(row).path for row in self._rows.get(path_hash, ()))
         return any(is_within(path, self._reader.unreadable) for path in paths)
 
     def _hash_all(self, files: Sequence[_File], job: Job) -> None:
@@ -199,6 +198,7 @@ class FolderScan:
             news = [
                 row._replace(
                     key=file.key + _region_suffix(row),
+                    listing=_listing(file.key),
                     source=source_of(file.sample.item, self._reader.root),
                 )
                 for row, file in olds
@@ -260,8 +260,11 @@ def _by_file(rows: Iterable[SampleRow]) -> dict[int, list[SampleRow]]:
 
 
 def _path_hash(row: SampleRow) -> int:
-    """A scanned sample's listing is the hash of its file's path."""
-    return int(row.listing or 0)
+    return row_digest(Listing.stored_in(row).path) if row.listing else 0
+
+
+def _listing(path: str) -> str:
+    return json.dumps(Listing(path, 0, 0, 0))
 
 
 def _region_suffix(region: Any) -> str:
@@ -322,7 +325,7 @@ def _insert(
         id_, heir = txn.state.next_sample_id + position, heirs.get(position)
         key = sample.wanted_key(id_) + _region_suffix(sample.origin)
         labels = heir[2:5] if heir else (None, *sample.labels[1:])
-        listing = str(row_digest(sample.key)) if corpus_id else None
+        listing = _listing(sample.key or "") if corpus_id else None
         row = (id_, key, *labels, sample.content_hash, corpus_id, listing, *sample.origin, added)
         rows.append(SampleRow._make(row))
     txn.state.next_sample_id += len(rows)

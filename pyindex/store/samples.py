@@ -42,8 +42,7 @@ class SampleRow(NamedTuple):
     content_hash: int
     corpus_id: int | None
     listing: str | None
-    """How its corpus last listed it, so that a sync can tell the corpus's changes from ours. In a
-    scanned corpus, it is the hash of its file's path."""
+    """How its corpus last listed it, so that a sync can tell the corpus's changes from ours."""
     source: str | None = None
     """Its file's path as JSON, which is relative to its corpus if it has one."""
     box: str | None = None

@@ -95,7 +95,7 @@ def test_a_sync_that_would_remove_most_of_a_corpus_asks_first(run, corpus):
         ("build corpus no/such/x.db", 1, "no/such/x.db: cannot be written"),
         ("query probe.png probe.png", 1, "probe.png: it is not a pyindex database"),
         ("query i.db i.db", 1, "i.db: it is not an image"),
-        ("query i.db corpus", 1, "corpus: cannot be read"),
+        ("search i.db corpus", 1, "corpus: cannot be read"),
         ("get i.db s0/0.png --thumbnail no/such.png", 1, "no/such.png: No such file"),
         ("query i.db probe.png -k many", 2, "many"),
         ("query i.db probe.png --where site", 2, "NAME=VALUE"),

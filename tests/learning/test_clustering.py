@@ -41,7 +41,7 @@ def test_rows_that_must_stay_apart_do():
     assert b_cubed(found, labels) > 0.95
 
 
-@pytest.mark.parametrize(("count", "each"), [(1, 1), (2, 5), (3, 40), (60, 1), (300, 5)])
+@pytest.mark.parametrize(("count", "each"), [(1, 1), (2, 5), (3, 20), (60, 1), (300, 5)])
 def test_clear_subjects_are_found_whatever_their_number(count, each, path, monkeypatch):
     monkeypatch.setattr(neighbour_graph, "_MOST_EXACT", 1000)
     vectors, labels = subjects(count, each)

@@ -1,9 +1,9 @@
 """Average linkage of unit vectors, cut where a link could be chance. Nothing here is N x N."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Linkage:
         strangers. The best of K chance links grows as the root of log K, and so does this limit.
         """
         labels = np.arange(len(self.vectors))
-        limit = strictness * self._spread / math.sqrt(math.log(_USUAL_CLUSTERS))
+        limit = strictness * self._spread / _growth(_USUAL_CLUSTERS)
         for number in range(_PASSES):
             groups = GroupIndex.of(labels)
             if (count := len(groups.counts)) < 2:
@@ -45,11 +45,9 @@ class Linkage:
             means /= groups.counts[:, None]
             edges = self._edges(unit_rows(means)) if number else self._first_edges
             kept, absorbed, links = native.average_linkage(
-                means, groups.counts, edges, labels[self.apart], limit * math.sqrt(math.log(2))
+                means, groups.counts, edges, labels[self.apart], limit * _growth(2)
             )
-            passing = np.flatnonzero(
-                links >= limit * np.sqrt(np.log(count - np.arange(len(links))))
-            )
+            passing = np.flatnonzero(links >= limit * _growth(count - np.arange(len(links))))
             if not len(passing):
                 break
             labels = _merged(count, kept[: passing[-1] + 1], absorbed[: passing[-1] + 1])[labels]
@@ -76,6 +74,11 @@ class Linkage:
         rows = np.arange(count)[:, None]
         codes = np.minimum(rows, others) * count + np.maximum(rows, others)
         return np.column_stack(np.divmod(np.unique(codes[(others >= 0) & (others != rows)]), count))
+
+
+def _growth(clusters: Any) -> Any:
+    """Centring pushes a few clusters apart, so their chance links are lower still."""
+    return np.sqrt(np.log(clusters)) - 0.7
 
 
 def _merged(count: int, kept: Ints, absorbed: Ints) -> Ints:

@@ -19,6 +19,7 @@ from pyindex.learning.transforms.subspaces import Subspace, pca, to_unit_sphere
 # These move the F-scores of benchmarks.clusters.
 _DIMENSION = 256
 _DAMPING = 3  # A component is divided by the root of its variance plus so many mean variances.
+_FEW_SAMPLES = 300  # In fewer, the leading components are more often the identities themselves.
 _USUAL_STRICTNESS, _PURE_STRICTNESS = 1.08, 1.8
 _STRICTNESSES = (0.5, 0.6, 0.7, 0.85, 1, 1.15, 1.3, 1.5, 1.8)
 _HELD_OUT_BIAS = 1.1  # Half of the labels make a weaker metric, which needs a looser cut.
@@ -64,7 +65,9 @@ def _damped(points: Floats) -> Subspace:
     """The leading components are mostly pose and light, and would decide every cosine."""
     principal = pca(points, _DIMENSION)
     variances = principal.project(points).var(axis=0)
-    scales = (variances + _DAMPING * variances.mean() + 1e-12) ** -0.5
+    scales = (
+        variances + _DAMPING * max(1, _FEW_SAMPLES / len(points)) * variances.mean() + 1e-12
+    ) ** -0.5
     return Subspace(principal.centre, principal.projection * scales)
 
 
