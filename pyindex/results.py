@@ -311,6 +311,34 @@ class Info:
 
 
 @dataclass(frozen=True)
+class HeldOutFigures:
+    """How a model did on the samples that were held out while it was fitted."""
+
+    accuracy: float | None
+    """Rank-1, averaged over the tested identities, or None if there were none."""
+    named: float | None
+    """The share that strangers' scores would let be known and right, averaged in the same way."""
+    tested_identities: int
+    """How many identities had a sample to hold out."""
+    samples: int
+    """How many samples the index had then."""
+    features: str
+    """The features that the model chose."""
+
+
+@dataclass(frozen=True)
+class RefitPreview:
+    """The outcome of `Index.refit(dry_run=True)`."""
+
+    current: HeldOutFigures
+    """The figures of the model in force, from when it was fitted."""
+    proposed: HeldOutFigures
+    """Those of the model that a refit would make now."""
+    is_worse: bool
+    """Whether they are so clearly worse that an automatic refit would not go live."""
+
+
+@dataclass(frozen=True)
 class CheckReport:
     """The outcome of `Index.check`. It is true in a condition when nothing is left wrong."""
 

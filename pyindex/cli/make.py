@@ -115,6 +115,7 @@ def create(database: str, as_json: bool, **options: Any) -> None:
 @common.only_database
 @_settings
 @click.option("--auto", multiple=True, metavar="SETTING", help="Choose this automatically again.")
+@click.option("--dry-run", is_flag=True, help="Show its held-out figures, and change nothing.")
 @_scheduler
 def refit(
     database: str, auto: tuple[str, ...], scheduler: str | None, as_json: bool, **options: Any
@@ -123,8 +124,12 @@ def refit(
     with pyindex.open(database) as index:
         with _cluster(scheduler) as executor, common.progress_bar() as progress:
             automatic: dict[str, Any] = dict.fromkeys(auto)
-            index.refit(progress=progress, executor=executor, **automatic | common.given(options))
-        _show_info(index, as_json)
+            given = automatic | common.given(options)
+            preview = index.refit(progress=progress, executor=executor, **given)
+        if preview:
+            show.result(as_json, preview, *show.preview(preview))
+        else:
+            _show_info(index, as_json)
 
 
 @command("configure faces.db --false-accept-rate 0.001")

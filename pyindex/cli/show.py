@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pyindex import Changes, Info, StoredSample, tables
+from pyindex import Changes, Info, RefitPreview, StoredSample, tables
 from pyindex.results import NodeInfo, tree_outline
 from pyindex.terminal import printable
 
@@ -103,6 +103,16 @@ def info(found: Info, with_settings: bool) -> list[str]:
     nodes = found.model.nodes if found.model and with_settings else []
     tree = ["", *_tree(nodes), ""] if len(nodes) > 1 else []
     return [*table(rows), *tree, *found.notes]
+
+
+def preview(found: RefitPreview) -> list[str]:
+    columns = [("", "rank-1", "named", "identities tested", "samples", "features")]
+    for title, each in (("current", found.current), ("after a refit", found.proposed)):
+        rank_one, named = ("" if v is None else f"{v:.1%}" for v in (each.accuracy, each.named))
+        sizes = f"{each.tested_identities:,}", f"{each.samples:,}"
+        columns.append((title, rank_one, named, *sizes, each.features))
+    verdict = "That is clearly worse, so an automatic refit would not be used."
+    return [*table(zip(*columns, strict=True)), *[verdict] * found.is_worse]
 
 
 def _tree(nodes: Sequence[NodeInfo]) -> list[str]:

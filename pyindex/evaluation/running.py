@@ -12,7 +12,7 @@ from pyindex.evaluation.figures import RANKS, Evaluation, Outcome
 from pyindex.index.index import Index
 from pyindex.ingest.reading import Source
 from pyindex.jobs import Job, Progress, batched
-from pyindex.learning.folds import identity_folds, sample_folds, subsample
+from pyindex.learning.folds import Fold, identity_folds, sample_folds, subsample
 from pyindex.models.stored import StoredSamples
 from pyindex.models.training import SampleLabels, train_in_memory
 from pyindex.query.query import Query
@@ -24,6 +24,7 @@ from pyindex.store.codec import digest, encode
 from pyindex.store.samples import SampleRow
 
 _MOST_SAMPLES = 20_000
+_SLOW_TO_FIT, _MANY_IDENTITIES = 400, 24
 _SAME = 1 - 1e-4  # A probe that scores this is compared with its nearest samples' inputs.
 _CANDIDATE_COPIES = 32
 _NEAR_COPY = 0.03  # Of the usual gap between a correct match's score and 1.
@@ -102,22 +103,47 @@ def _cross_validate(index: Index, job: Job) -> Evaluation:
         for id_, (s, label) in enumerate(zip(samples, labels.tolist(), strict=True))
     ]
     names = {label: sample.identity for label, sample in zip(labels.tolist(), samples, strict=True)}
-    by_sample = sample_folds(labels, SampleLabels.of_rows(rows).groups, enough=_MOST_SAMPLES)
-    by_identity = identity_folds(labels, count=5, enough=1000)
-    if not by_sample and not by_identity:
+    folds = _folds(labels, SampleLabels.of_rows(rows).groups)
+    if not folds:
         raise InputError(f"{index.name}: it has too few samples to hold any out. Give probes.")
+    config = index._config()
+
+    def test(fold: Fold) -> tuple[list[Outcome], list[Outcome], set[tuple[str, str]]]:
+        query = _fit_fold(config, [rows[row] for row in fold.kept], inputs, names)
+        is_enrolled = np.isin(labels[fold.held], labels[fold.kept])
+        asked, others = (
+            [samples[row] for row in fold.held[side]] for side in (is_enrolled, ~is_enrolled)
+        )
+        probes, strangers = (
+            _outcomes(some, query.answers([s.item for s in some])) for some in (asked, others)
+        )
+        return probes, strangers, _near_copies(query, asked, probes) if asked else set()
 
     probes, strangers, copies = list[Outcome](), list[Outcome](), _exact_copies(rows)
-    for number, (kept, held) in enumerate([*by_sample, *by_identity]):
-        job.report(f"fold {number + 1} of {len(by_sample) + len(by_identity)}")
-        asked = [samples[row] for row in held]
-        fold = _fit_fold(index._config(), [rows[row] for row in kept], inputs, names)
-        outcomes = _outcomes(asked, fold.answers([sample.item for sample in asked]))
-        if number < len(by_sample):
-            copies |= _near_copies(fold, asked, outcomes)
-        (probes if number < len(by_sample) else strangers).extend(outcomes)
+    job.report("testing folds", 0, len(folds))
+    for number, found in enumerate(Job().map(test, folds), 1):
+        job.report("testing folds", number, len(folds))
+        probes, strangers, copies = probes + found[0], strangers + found[1], copies | found[2]
     method = f"cross-validation of {len(samples):,} of the {len(everyone):,} samples"
     return Evaluation.of(method, probes, strangers, sorted({(min(p), max(p)) for p in copies}))
+
+
+def _folds(labels: Ints, groups: Ints) -> list[Fold]:
+    """Folds that hold out samples, and folds that hold out identities as strangers.
+
+    Where each model takes a while, a fold does both. The strangers' samples are then no probes.
+    """
+    by_sample = sample_folds(labels, groups, enough=_MOST_SAMPLES)
+    if len(labels) < _SLOW_TO_FIT or len(by_sample) < 4 or labels.max() < _MANY_IDENTITIES:
+        return [*by_sample, *identity_folds(labels, count=5, enough=1000)]
+    by_identity = identity_folds(labels, count=8, enough=_MOST_SAMPLES)
+    return [
+        Fold(
+            np.intersect1d(probes.kept, others.kept),
+            np.union1d(np.intersect1d(probes.held, others.kept), others.held),
+        )
+        for probes, others in zip(by_sample, by_identity, strict=False)
+    ]
 
 
 def _fit_fold(

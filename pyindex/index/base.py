@@ -15,10 +15,15 @@ from pyindex.store.database import Database
 
 
 class IndexBase:
-    def __init__(self, database: Database, network: Network | None) -> None:
+    def __init__(
+        self, database: Database, network: Network | None, defer_upkeep: bool = False
+    ) -> None:
         self._database, self._network = database, network
         self._snapshots = SnapshotLoader(database)
-        self._writer, self._stored = Writer(database, self._snapshots), StoredSamples.of(database)
+        self._writer, self._stored = (
+            Writer(database, self._snapshots, defer_upkeep),
+            StoredSamples.of(database),
+        )
 
     def __enter__(self) -> Self:
         return self

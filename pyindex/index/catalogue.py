@@ -115,7 +115,7 @@ class Catalogue(IndexBase):
             return grouping.propose(rows, labelled, version, trainer) if rows else []
         return []
 
-    def label(self, keys: Iterable[str], identity: str | None) -> None:
+    def label(self, keys: Iterable[str], identity: str | None) -> Edit | None:
         """Give samples an identity, or take theirs off, in one transaction.
 
         Parameters
@@ -126,14 +126,19 @@ class Catalogue(IndexBase):
             An existing identity or a new one. With None they become unlabelled, and the identity
             that each had is not suggested for it again.
 
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if nothing changed.
+
         Raises
         ------
         NotFoundError
             If a key is unknown. Nothing is labelled then.
         """
-        labelling.label(self._writer, list(several(keys, "keys")), identity)
+        return labelling.label(self._writer, list(several(keys, "keys")), identity)
 
-    def reject(self, keys: Iterable[str], identity: str) -> None:
+    def reject(self, keys: Iterable[str], identity: str) -> Edit | None:
         """Say that unlabelled samples are not of an identity, so that it is not suggested again.
 
         Parameters
@@ -143,6 +148,11 @@ class Catalogue(IndexBase):
         identity : str
             The identity that they are not.
 
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if nothing changed.
+
         Raises
         ------
         NotFoundError
@@ -151,15 +161,20 @@ class Catalogue(IndexBase):
             If one of the samples has an identity.
         """
         with self._writer.transaction() as txn:
-            labelling.reject(txn, several(keys, "keys"), identity)
+            return labelling.reject(txn, several(keys, "keys"), identity)
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(self, old: str, new: str) -> Edit | None:
         """Give an identity another name.
 
         Parameters
         ----------
         old, new : str
             Its present name, and the one that it gets.
+
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if nothing changed.
 
         Raises
         ------
@@ -169,15 +184,20 @@ class Catalogue(IndexBase):
             If another identity is called `new`. Use `merge` to join the two.
         """
         with self._writer.transaction() as txn:
-            labelling.rename(txn, old, new)
+            return labelling.rename(txn, old, new)
 
-    def merge(self, identity: str, into: str) -> None:
+    def merge(self, identity: str, into: str) -> Edit:
         """Give all of one identity's samples to another.
 
         Parameters
         ----------
         identity, into : str
             The identity that goes, and the one that stays.
+
+        Returns
+        -------
+        Edit
+            Its entry in the history.
 
         Raises
         ------
@@ -187,11 +207,11 @@ class Catalogue(IndexBase):
             If the two are the same.
         """
         with self._writer.transaction() as txn:
-            labelling.merge(txn, identity, into)
+            return labelling.merge(txn, identity, into)
 
     def update(
         self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
-    ) -> None:
+    ) -> Edit | None:
         """Correct a sample. A later `sync` keeps the correction.
 
         Parameters
@@ -203,12 +223,17 @@ class Catalogue(IndexBase):
         metadata : mapping, optional
             Metadata that replace all that it had.
 
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if nothing changed.
+
         Raises
         ------
         NotFoundError
             If no sample has that key.
         """
-        labelling.update(self._writer, key, identity, metadata)
+        return labelling.update(self._writer, key, identity, metadata)
 
     def history(self, *, offset: int = 0, limit: int | None = None) -> list[Edit]:
         """List the labels, rejections, corrections, renames and merges.

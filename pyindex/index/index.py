@@ -19,6 +19,7 @@ from pyindex.index.listings import Listings
 from pyindex.ingest import editing
 from pyindex.ingest.reading import Source, SourceReader
 from pyindex.jobs import Job, Progress
+from pyindex.models import refitting
 from pyindex.query.query import EmptyQuery
 from pyindex.readers.reader import place_of
 from pyindex.readers.samples import Sample, several
@@ -29,9 +30,10 @@ from pyindex.results import (
     Info,
     Match,
     Ranking,
+    RefitPreview,
     Verification,
 )
-from pyindex.search.snapshots import erase_local_copies
+from pyindex.search.erasing import erase_local_copies
 from pyindex.store import samples, staging
 from pyindex.store.codec import decode
 from pyindex.store.location import Location, Place
@@ -497,8 +499,9 @@ class Index(Catalogue, Listings):
         *,
         progress: Progress | None = None,
         executor: Executor | None = None,
+        dry_run: bool = False,
         **options: Unpack[RefitOptions],
-    ) -> None:
+    ) -> RefitPreview | None:
         """Fit a new model to the stored samples, while others go on reading and writing.
 
         Parameters
@@ -507,9 +510,16 @@ class Index(Catalogue, Listings):
             As for `add_many`.
         executor : concurrent.futures.Executor, optional
             Where to describe the samples, in place of this machine's threads.
+        dry_run : bool
+            Whether only to compare the new model's held-out figures with the current one's.
         **options
             Settings to fix from now on. None hands one back to the automatic choice. See
             `RefitOptions`.
+
+        Returns
+        -------
+        RefitPreview or None
+            That comparison, after a dry run.
 
         Raises
         ------
@@ -518,7 +528,17 @@ class Index(Catalogue, Listings):
         """
         if "kind" in options:
             raise InputError("kind: an index keeps its kind. Build a new one.")
+        if dry_run:
+            return refitting.preview(self._database, Job(progress, executor), dict(options))
         self._writer.refit(Job(progress, executor), dict(options))
+        return None
+
+    def upkeep(self) -> None:
+        """Carry out an automatic refit and tune the search, if either is due, however large the index.
+
+        Call it now and then in a process of its own, if writers use `defer_upkeep`.
+        """
+        self._writer.maintain(self._writer.upkeep())
 
     def calibrate(self, strangers: Iterable[Any]) -> None:
         """Set the thresholds by your own strangers, in place of held-out identities.

@@ -1,6 +1,6 @@
 """The part of `Index` that shows what is stored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -12,7 +12,7 @@ from pyindex.errors import InputError
 from pyindex.index import originals
 from pyindex.index.base import IndexBase
 from pyindex.ingest import editing
-from pyindex.readers.samples import normalised
+from pyindex.readers.samples import clean_text, normalised, several
 from pyindex.results import StoredSample
 from pyindex.search.filters import Where
 from pyindex.store import identities, samples
@@ -81,12 +81,19 @@ class Listings(IndexBase):
         return self._listed(identity, True, where, page_of(offset, limit))
 
     def unlabelled(
-        self, *, where: Mapping[str, Any] | None = None, offset: int = 0, limit: int | None = None
+        self,
+        keys: Iterable[str] | None = None,
+        *,
+        where: Mapping[str, Any] | None = None,
+        offset: int = 0,
+        limit: int | None = None,
     ) -> list[StoredSample]:
         """List the samples that have no identity, oldest first.
 
         Parameters
         ----------
+        keys : iterable of str, optional
+            The only samples to consider. A key that is not in the index matches nothing.
         where, offset, limit
             As for `samples`.
 
@@ -94,7 +101,7 @@ class Listings(IndexBase):
         -------
         list of StoredSample
         """
-        return self._listed(None, False, where, page_of(offset, limit))
+        return self._listed(None, False, where, page_of(offset, limit), keys)
 
     def get(self, key: str) -> StoredSample:
         """Look up one sample.
@@ -148,12 +155,22 @@ class Listings(IndexBase):
         )
 
     def _listed(
-        self, identity: str | None, labelled: bool, where: Mapping[str, Any] | None, page: slice
+        self,
+        identity: str | None,
+        labelled: bool,
+        where: Mapping[str, Any] | None,
+        page: slice,
+        keys: Iterable[str] | None = None,
     ) -> list[StoredSample]:
         wanted = Where.of(where)
         with self._database.reading() as txn:
             id_ = None if identity is None else editing.identity_id(txn, identity)
-            rows = samples.page(txn, id_, labelled, page, wanted.matching(txn) if wanted else None)
+            among = wanted.matching(txn) if wanted else None
+            if keys is not None:
+                clean = [clean_text(key, "key") for key in several(keys, "keys")]
+                ids = {row.id for row in samples.find(txn, "key", clean)}
+                among = ids if among is None else among & ids
+            rows = samples.page(txn, id_, labelled, page, among)
             return editing.stored_samples(txn, rows)
 
 

@@ -17,7 +17,9 @@ from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
 
 
-def open(database: Place, *, features: Any = None, weights: Any = None) -> Index:
+def open(
+    database: Place, *, features: Any = None, weights: Any = None, defer_upkeep: bool = False
+) -> Index:
     """Open an index, and migrate it if its format is older. A wrong path creates nothing.
 
     Parameters
@@ -28,6 +30,8 @@ def open(database: Place, *, features: Any = None, weights: Any = None) -> Index
         The pretrained network that the index was built with, if it is a callable or has moved.
     weights : path, optional
         The folder of dlib's weights, if it has moved.
+    defer_upkeep : bool
+        Whether writes leave refits and tuning to `Index.upkeep`, as a server's should.
 
     Returns
     -------
@@ -40,7 +44,7 @@ def open(database: Place, *, features: Any = None, weights: Any = None) -> Index
     InputError
         If a network is given to an index that was built without one.
     """
-    return _open(database, Network.named(features or (weights and "face"), weights))
+    return _open(database, Network.named(features or (weights and "face"), weights), defer_upkeep)
 
 
 def create(database: Place, *, overwrite: bool = False, **options: Unpack[BuildOptions]) -> Index:
@@ -127,7 +131,7 @@ def _make(
     return index
 
 
-def _open(place: Place, network: Network | None) -> Index:
+def _open(place: Place, network: Network | None, defer_upkeep: bool = False) -> Index:
     database = Database.open(Location.of(place))
     try:
         with database.reading() as txn:
@@ -141,4 +145,4 @@ def _open(place: Place, network: Network | None) -> Index:
     except BaseException:
         database.close()
         raise
-    return Index(database, network)
+    return Index(database, network, defer_upkeep)

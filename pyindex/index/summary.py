@@ -10,7 +10,7 @@ from pyindex.arrays import Floats, Ints
 from pyindex.configuration import Configuration
 from pyindex.learning.calibration.tails import wilson_interval
 from pyindex.learning.fold_fitter import FEWEST_IDENTITIES
-from pyindex.models import refitting
+from pyindex.models import persistence, refitting
 from pyindex.models.stored import StoredSamples
 from pyindex.query.deciding import Decider
 from pyindex.query.routing import Router
@@ -31,6 +31,7 @@ def summarise(txn: Transaction, gallery: Gallery | None, stored: StoredSamples) 
         router = Router.of(gallery, stored, config.false_accept_rate)
         model = _model_info(state, router)
         notes = [*_figure_notes(state, model, gallery), *_label_notes(model, router)]
+        notes += filter(None, [persistence.load_refusal(txn, gallery.version.id)])
     return Info(
         txn.name,
         config.kind,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pyindex.configuration import Configuration
 from pyindex.errors import ConflictError, InputError, NotFoundError
@@ -21,6 +21,8 @@ from pyindex.store.history import EditedSample, EditRow
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Transaction
 
+R = TypeVar("R")
+
 
 class _Change(NamedTuple):
     """The identity's name and the metadata that a sample is to have."""
@@ -30,18 +32,18 @@ class _Change(NamedTuple):
     metadata: str | None
 
 
-def label(writer: Writer, keys: Sequence[str], identity: str | None) -> None:
+def label(writer: Writer, keys: Sequence[str], identity: str | None) -> Edit | None:
     name = None if identity is None else clean_text(identity, "identity")
 
     def plan(txn: Transaction) -> list[_Change]:
         return [_Change(row, name, row.metadata) for row in editing.rows_of_keys(txn, keys)]
 
-    _relabel(writer, plan, partial(_record, "label"))
+    return _relabel(writer, plan, partial(_record, "label"))
 
 
 def update(
     writer: Writer, key: str, identity: str | None, metadata: Mapping[str, Any] | None
-) -> None:
+) -> Edit | None:
     name = None if identity is None else clean_text(identity, "identity")
     with ErrorContext(None, f"key {key!r}"):
         text = metadata_json(metadata)
@@ -51,10 +53,10 @@ def update(
         kept = _names(txn, [row]).get(row.identity_id)
         return [_Change(row, name or kept, row.metadata if metadata is None else text)]
 
-    _relabel(writer, plan, partial(_record, "update"))
+    return _relabel(writer, plan, partial(_record, "update"))
 
 
-def reject(txn: Transaction, keys: Iterable[str], identity: str) -> None:
+def reject(txn: Transaction, keys: Iterable[str], identity: str) -> Edit | None:
     rows, id_ = editing.rows_of_keys(txn, keys), editing.identity_id(txn, identity)
     if labelled := [row.key for row in rows if row.identity_id is not None]:
         raise ConflictError(f"key {labelled[0]!r}: it has an identity. Use `label` to change that.")
@@ -62,33 +64,32 @@ def reject(txn: Transaction, keys: Iterable[str], identity: str) -> None:
     if ids := [row.id for row in rows if id_ not in known[row.id]]:
         history.reject(txn, [(sample_id, id_) for sample_id in ids])
         edit = _new_edit(txn, "reject", clean_text(identity, "identity"))
-        history.insert(txn, edit, [EditedSample(edit.id, sample_id, None) for sample_id in ids])
+        return _insert(txn, edit, [EditedSample(edit.id, sample_id, None) for sample_id in ids])
+    return None
 
 
-def rename(txn: Transaction, old: str, new: str) -> None:
+def rename(txn: Transaction, old: str, new: str) -> Edit | None:
     editing.rename(txn, old, new)
     old, new = clean_text(old, "identity"), clean_text(new, "identity")
-    if old != new:
-        history.insert(txn, _new_edit(txn, "rename", new, old), [])
+    return _insert(txn, _new_edit(txn, "rename", new, old), []) if old != new else None
 
 
-def merge(txn: Transaction, name: str, into: str) -> None:
+def merge(txn: Transaction, name: str, into: str) -> Edit:
     name, into = clean_text(name, "identity"), clean_text(into, "identity")
     rows, successor = editing.rows_of_identities(txn, [name]), editing.identity_id(txn, into)
     aliases = json.dumps(corpora.aliases_for(txn, editing.identity_id(txn, name)))
     editing.merge(txn, rows, name, successor)
     edit = _new_edit(txn, "merge", into, name)._replace(aliases=aliases)
-    history.insert(txn, edit, [EditedSample(edit.id, row.id, name) for row in rows])
+    return _insert(txn, edit, [EditedSample(edit.id, row.id, name) for row in rows])
 
 
 def undo(writer: Writer, entry: int | None) -> Edit:
     """Undo one edit, or else the last that is in force."""
-    undone: list[Edit] = []
 
     def plan(txn: Transaction) -> list[_Change]:
         return _reversal(txn, _undoable(txn, entry))
 
-    def finish(txn: Transaction, changes: list[_Change]) -> None:
+    def finish(txn: Transaction, changes: list[_Change]) -> Edit:
         edit, time = _undoable(txn, entry), now()
         if edit.action == "rename":
             editing.rename(txn, edit.identity or "", edit.previous or "")
@@ -101,10 +102,9 @@ def undo(writer: Writer, entry: int | None) -> Edit:
         for corpus_id, alias in json.loads(edit.aliases or "[]"):
             corpora.redirect_alias(txn, corpus_id, alias, editing.obtain(txn, edit.previous or ""))
         history.mark_undone(txn, edit.id, time)
-        undone.extend(as_edits(txn, [edit._replace(undone=time)]))
+        return as_edits(txn, [edit._replace(undone=time)])[0]
 
-    _relabel(writer, plan, finish)
-    return undone[-1]
+    return _relabel(writer, plan, finish)
 
 
 def as_edits(txn: Transaction, rows: Sequence[EditRow]) -> list[Edit]:
@@ -170,18 +170,23 @@ def _reversal(txn: Transaction, edit: EditRow) -> list[_Change]:
     return changes
 
 
-def _record(action: str, txn: Transaction, changes: list[_Change]) -> None:
+def _record(action: str, txn: Transaction, changes: list[_Change]) -> Edit | None:
     if not changes:
-        return
+        return None
     edit = _new_edit(txn, action, changes[0].identity)
     names, edited = _names(txn, [change.row for change in changes]), []
     for row, _, metadata in changes:
         change = None if metadata == row.metadata else json.dumps([row.metadata, metadata])
         edited.append(EditedSample(edit.id, row.id, names.get(row.identity_id), change))
-    history.insert(txn, edit, edited)
     # A label that is taken off would otherwise come straight back as a suggestion.
     unlabelled = (row for row, name, _ in changes if name is None)
     history.reject(txn, [(row.id, row.identity_id) for row in unlabelled if row.identity_id])
+    return _insert(txn, edit, edited)
+
+
+def _insert(txn: Transaction, edit: EditRow, edited: Sequence[EditedSample]) -> Edit:
+    history.insert(txn, edit, edited)
+    return as_edits(txn, [edit])[0]
 
 
 def _new_edit(
@@ -198,8 +203,8 @@ def _names(txn: Transaction, rows: Sequence[SampleRow]) -> dict[int | None, str]
 def _relabel(
     writer: Writer,
     plan: Callable[[Transaction], list[_Change]],
-    before_applying: Callable[[Transaction, list[_Change]], None],
-) -> None:
+    before_applying: Callable[[Transaction, list[_Change]], R],
+) -> R:
     """Embed the samples that enter the gallery with no lock held. Then plan again, and apply."""
     while True:
         embedded = _embed(writer, plan)
@@ -212,11 +217,11 @@ def _relabel(
                 and entering <= embedded.vectors.keys()
             ):
                 continue
-            before_applying(txn, changes)
+            result = before_applying(txn, changes)
             new_ids = _apply(txn, changes)
             if embedded and entering:
                 writer.store_vectors(txn, {new_ids[id_]: id_ for id_ in entering}, embedded)
-        return
+        return result
 
 
 def _effective(txn: Transaction, changes: list[_Change]) -> list[_Change]:

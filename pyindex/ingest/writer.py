@@ -17,7 +17,8 @@ from pyindex.jobs import Job
 from pyindex.models import calibrating, persistence, refitting
 from pyindex.models.training import train_in_memory
 from pyindex.models.version import ModelVersion
-from pyindex.search.snapshots import SnapshotLoader, erase_local_copies
+from pyindex.search.erasing import erase_local_copies
+from pyindex.search.snapshots import SnapshotLoader
 from pyindex.store import erasure, models, samples, strangers
 from pyindex.store.database import Database
 from pyindex.store.models import EncodedVectors
@@ -39,8 +40,8 @@ class Embedded:
 
 
 class Writer:
-    def __init__(self, database: Database, snapshots: SnapshotLoader) -> None:
-        self.database, self._snapshots = database, snapshots
+    def __init__(self, database: Database, snapshots: SnapshotLoader, defers_upkeep: bool) -> None:
+        self.database, self._snapshots, self._defers_upkeep = database, snapshots, defers_upkeep
         self._reminded: int | None = None  # The last model that was said to be due for a refit.
 
     def enrol(self, reader: SourceReader, job: Job) -> list[str]:
@@ -147,7 +148,7 @@ class Writer:
             return editing.remove(txn, select(txn))
 
     def refit(self, job: Job, changes: dict[str, object]) -> None:
-        refitting.refit(self.database, job, changes)
+        refitting.refit(self.database, job, changes, self._snapshots.prepare)
         self.database.empty_wal()
         self.maintain()
 
@@ -168,10 +169,9 @@ class Writer:
             yield txn
             if txn.state.model_id and not txn.state.sample_count:
                 _drop_model(txn)
-            if txn.removed_something:  # Before the commit too, in case nothing runs after it.
-                erase_local_copies(self.database.location)
         if txn.removed_something:
-            erase_local_copies(self.database.location)
+            with self.database.reading() as after:
+                erase_local_copies(self.database.location, after)
         if maintain or txn.removed_something:
             self.maintain(txn.state, txn.removed_something)
 
@@ -180,30 +180,37 @@ class Writer:
 
         The write before it has committed, so a failure here is only a warning.
         """
-        if state is None:
-            with self.database.reading() as txn:
-                state = txn.state
+        state = state or self._state()
         try:
-            state = self._refit_if_due(state)
-            self._snapshots.tune_if_due(state)
+            if not self._defers_upkeep:
+                state = self.upkeep(state, any_size=False)
         except PyIndexError as error:
             _log.warning("The change is saved, but updating the model after it failed: %s", error)
         erasure.erase(self.database, state, removed)
 
-    def _refit_if_due(self, state: State) -> State:
-        while refitting.is_due(state) and refitting.is_automatic(state):
+    def upkeep(self, state: State | None = None, any_size: bool = True) -> State:
+        state = state or self._state()
+        while refitting.is_due(state) and refitting.is_automatic(state, any_size):
             refitted = False
             with suppress(refitting.LeaseLostError):
-                refitted = refitting.refit(self.database, Job())
-            with self.database.reading() as txn:
-                state = txn.state
+                refitted = refitting.refit(self.database, Job(), None, self._snapshots.prepare)
+            state = self._state()
             if not (refitted and state.refit_after):  # A removal during a refit calls for another.
-                return state
+                break
+        else:
+            self._remind(state)
+        self._snapshots.tune_if_due(state)
+        return state
+
+    def _remind(self, state: State) -> None:
         is_wanted = refitting.is_due(state) and Configuration.from_json(state.options).auto_refit
         if is_wanted and self._reminded != state.model_id:
             self._reminded = state.model_id
             _log.warning("%s: %s", self.database.name, refitting.reminder(state))
-        return state
+
+    def _state(self) -> State:
+        with self.database.reading() as txn:
+            return txn.state
 
 
 def _plan(

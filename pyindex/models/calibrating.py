@@ -97,7 +97,7 @@ def save(txn: Transaction, inputs: Sequence[bytes], tails: GivenTails) -> None:
     strangers.replace(txn, inputs)
     if txn.state.model_id:
         persistence.save_given_tails(txn, txn.state.model_id, tails)
-    txn.log(Operation.EVERYTHING)
+    txn.log(Operation.MODEL)
 
 
 def forget_strangers_among(txn: Transaction, rows: Sequence[SampleRow]) -> None:

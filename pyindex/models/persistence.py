@@ -33,6 +33,7 @@ _CALIBRATION_PARTS = ("held-out strangers", "population", "held-out samples")
 _GIVEN_TAILS = "given strangers"
 _CALIBRATIONS_OF_FORMAT_0001 = ("calibration", "own calibration")
 _TUNING = "search tuning"
+_REFUSAL = "refused refit"
 _SIGNIFICANT_IN_FORMAT_0001 = 2.5
 # For each class, the names that its fields are stored under, and the fields. The stored names are
 # part of the format: a rename in the code changes only the right-hand side.
@@ -139,6 +140,16 @@ def save_calibration(txn: Transaction, version: ModelVersion) -> None:
 def save_given_tails(txn: Transaction, id_: int, tails: GivenTails) -> None:
     arrays = _flattened({str(node): _arrays(each) for node, each in tails.items()})
     models.put_part(txn, id_, _GIVEN_TAILS, encode(arrays) if tails else None)
+
+
+def save_refusal(txn: Transaction, id_: int, note: str) -> None:
+    models.put_part(txn, id_, _REFUSAL, encode({"note": np.array(note)}))
+
+
+def load_refusal(txn: Transaction, id_: int) -> str | None:
+    """Why an automatic refit did not replace this model, if one was refused."""
+    blob = models.get_part(txn, id_, _REFUSAL)
+    return None if blob is None else str(decode(blob)["note"])
 
 
 def save_tuning(txn: Transaction, id_: int, tuning: ArrayDict) -> None:

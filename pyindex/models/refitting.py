@@ -5,23 +5,30 @@ samples that came meanwhile, and flips one pointer. A later refit takes the leas
 was killed holds nobody up.
 """
 
+import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from pyindex.arrays import Floats, row_blocks
+from pyindex.arrays import Floats, Ints, row_blocks
 from pyindex.configuration import Configuration
-from pyindex.errors import BusyError
+from pyindex.errors import BusyError, NotFoundError
 from pyindex.jobs import Job
-from pyindex.models import calibrating, persistence
+from pyindex.models import calibrating, comparing, persistence
 from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
 from pyindex.models.version import ModelVersion, describe_stored
+from pyindex.results import RefitPreview
 from pyindex.store import models, samples, strangers
-from pyindex.store.transaction import State, Transaction, Transactions
+from pyindex.store.transaction import CommitId, State, Transaction, Transactions
 
+Prepare: TypeAlias = Callable[[ModelVersion, CommitId], Callable[[Transaction], None]]
+"""Readies the search for a model before it goes live. See `SnapshotLoader.prepare`."""
+
+_log = logging.getLogger("pyindex")
 # A refit is due when as many samples have changed as would grow the gallery by this factor. Less
 # keeps the accuracy of `benchmarks.accuracy enrolment` nearer a build's, and refits more often.
 GROWTH = 1.15
@@ -38,12 +45,12 @@ def is_due(state: State) -> bool:
     return state.sample_count > 0 and (changed or state.refit_after is not None)
 
 
-def is_automatic(state: State) -> bool:
+def is_automatic(state: State, any_size: bool) -> bool:
     config = Configuration.from_json(state.options)
     quick = config.kind_spec.quick_refit
     # Only a write of most of the gallery can outgrow a small model, so a refit is in proportion.
     is_outgrown = state.sample_count - state.changes_since_fit <= quick // 2
-    return config.auto_refit and (state.sample_count <= quick or is_outgrown)
+    return config.auto_refit and (any_size or state.sample_count <= quick or is_outgrown)
 
 
 def reminder(state: State) -> str:
@@ -59,16 +66,19 @@ def reminder(state: State) -> str:
     )
 
 
-def refit(store: Transactions, job: Job, changes: dict[str, object] | None = None) -> bool:
+def refit(
+    store: Transactions, job: Job, changes: dict[str, object] | None, prepare: Prepare | None = None
+) -> bool:
     """Fit a new model under the options with these `changes`, which are saved along with it.
 
-    With `changes` of None the refit is automatic, and happens only if it is due and quick.
-    Returns whether there is a new model.
+    With `changes` of None the refit is automatic, and happens only if it is due. Its model is
+    then dropped if it is clearly worse, unless the old one holds traces of a removed identity.
+    Returns whether a model was fitted.
     """
     with store.writing() as txn:
         state = txn.state
         taken = state.lease_model_id and abs(time.time() - state.lease_time) < _LEASE_SECONDS
-        if changes is None and (taken or not (is_due(state) and is_automatic(state))):
+        if changes is None and (taken or not is_due(state)):
             return False
         config = Configuration.from_json(state.options).updated(changes or {})
         if not state.sample_count:
@@ -76,12 +86,31 @@ def refit(store: Transactions, job: Job, changes: dict[str, object] | None = Non
             return False
         model_id = _lease(state)
     try:
-        _Refit(store, config, job, model_id).run(changes or {})
+        is_guarded = changes is None and state.refit_after is None
+        _Refit(store, config, job, model_id).run(changes or {}, prepare, is_guarded)
     except GalleryEmptiedError:
         raise _overtaken(txn) from None
     finally:
         _clear_up(store, model_id, erase=state.refit_after is not None)
     return True
+
+
+def preview(store: Transactions, job: Job, changes: dict[str, object]) -> RefitPreview:
+    """Fit a model as `refit` would, and store nothing."""
+    with store.reading() as txn:
+        if txn.state.model_id is None:
+            raise NotFoundError(f"{txn.name}: it is empty, so there is nothing to fit.")
+        config = Configuration.from_json(txn.state.options).updated(changes)
+        current, everyone = _current(txn), SampleLabels.of(samples.labelling(txn))
+    try:
+        proposed = Trainer(samples.input_source(store), config, job).train(0, everyone)[0]
+    except GalleryEmptiedError:
+        raise _overtaken(txn) from None
+    return comparing.compare(current, proposed, config.false_accept_rate)
+
+
+def _current(txn: Transaction) -> ModelVersion:
+    return calibrating.load_calibrated(txn, txn.state.model_id or 0)
 
 
 def fit_first(store: Transactions, job: Job) -> None:
@@ -124,7 +153,9 @@ class _Refit:
     def __init__(self, store: Transactions, config: Configuration, job: Job, model_id: int) -> None:
         self._store, self._config, self._job, self._model_id = store, config, job, model_id
 
-    def run(self, changes: dict[str, object]) -> None:
+    def run(
+        self, changes: dict[str, object], prepare: Prepare | None = None, is_guarded: bool = False
+    ) -> None:
         store = self._store
         with _leased(store, self._model_id, write=False) as txn:
             start, saved = txn.state, models.exists(txn, self._model_id)
@@ -133,30 +164,57 @@ class _Refit:
                 if saved
                 else SampleLabels.of(samples.labelling(txn))
             )
-        version = source if isinstance(source, ModelVersion) else self._fit(source)
-        last = 0
+        if isinstance(source, SampleLabels):
+            trainer = Trainer(samples.input_source(store), self._config, self._job)
+            version, ids, descriptors = trainer.train(self._model_id, source)
+            if is_guarded and self._is_refused(version, start):
+                return None
+            self._save(version, ids, descriptors, len(source.ids))
+            del descriptors
+        else:
+            version = source
+        last = describe_missing(store, version, self._job)
         while True:
+            with _leased(store, version.id, write=False) as txn:
+                since, given = txn.state.commit_id, strangers.inputs(txn)
             last = describe_missing(store, version, self._job, last)
             with _leased(store, version.id, write=False) as txn:
-                given = strangers.inputs(txn)
                 tails = calibrating.measure(txn, version, given)
+            finish = prepare and prepare(version, since)
             with _leased(store, version.id) as txn:
                 if strangers.inputs(txn) == given:
                     describe_missing(txn, version, Job(), last)
                     persistence.save_given_tails(txn, version.id, tails)
-                    return _go_live(txn, version.id, start, changes)
+                    _go_live(txn, version.id, start, changes)
+                    return finish(txn) if finish else None
 
-    def _fit(self, everyone: SampleLabels) -> ModelVersion:
+    def _is_refused(self, version: ModelVersion, start: State) -> bool:
+        """A refusal is recorded for `info`, and the next try waits for as many changes again."""
+        with _leased(self._store, version.id, write=False) as txn:
+            found = comparing.compare(_current(txn), version, self._config.false_accept_rate)
+        if not found.is_worse:
+            return False
+        note = (
+            f"An automatic refit was not used: its held-out rank-1 was {found.proposed.accuracy:.0%},"
+            f" against {found.current.accuracy:.0%}. Look for wrong labels with `pyindex evaluate`,"
+            " or run `pyindex refit` to use it anyway."
+        )
+        with _leased(self._store, version.id) as txn:
+            persistence.save_refusal(txn, txn.state.model_id or 0, note)
+            txn.state.changes_since_fit -= start.changes_since_fit
+        _log.warning("%s: %s", txn.name, note)
+        return True
+
+    def _save(
+        self, version: ModelVersion, ids: Ints, descriptors: Sequence[Floats], total: int
+    ) -> None:
         """Save a new model, and the descriptors of the samples that it was fitted to."""
-        trainer = Trainer(samples.input_source(self._store), self._config, self._job)
-        version, ids, descriptors = trainer.train(self._model_id, everyone)
         with _leased(self._store, version.id) as txn:
             persistence.save(txn, version)
         done, size = 0, self._config.kind_spec.batch
         for rows in row_blocks(np.argsort(ids), size):
             _write(self._store, version, ids[rows].tolist(), [whole[rows] for whole in descriptors])
-            self._job.report("indexing", done := done + len(rows), len(everyone.ids))
-        return version
+            self._job.report("indexing", done := done + len(rows), total)
 
 
 def _go_live(txn: Transaction, model_id: int, start: State, changes: dict[str, object]) -> None:

@@ -1,9 +1,11 @@
 """A file of arrays that can be mapped at once, and that may be lost or damaged at any time.
 
 It holds the header's length, a checksum, a JSON header, and then each array at a page boundary,
-followed by a hole as room to grow. The checksum covers the header and every array.
+followed by a hole as room to grow. The checksum covers the header and every array. It is the
+exclusive or of the hashes of small pieces, so that a few bytes can be erased in place.
 """
 
+import fcntl
 import json
 import logging
 import math
@@ -12,26 +14,30 @@ import os
 import re
 import struct
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import reduce
+from itertools import starmap
+from operator import xor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
-from pyindex.arrays import ArrayDict
+from pyindex.arrays import ArrayDict, Bytes, Ints
 from pyindex.parallel import thread_count
 
 _log = logging.getLogger("pyindex")
 _PREAMBLE = struct.Struct("<QQ")
 _HEADER_ROOM = 1 << 16
-_PIECE = 1 << 24
+_PIECE = 1 << 18
 _UNFINISHED = ".pyindex-tmp"
-_FORMAT = ["pyindex cache 3", faiss.__version__]
+_UNUSABLE = (OSError, ValueError, TypeError, LookupError, SyntaxError, struct.error)
+_FORMAT = ["pyindex cache 4", faiss.__version__]
 
 
 def save(
@@ -70,28 +76,83 @@ def save(
 
 def load(path: Path) -> tuple[Any, dict[str, ArrayDict]] | None:
     """The tag and the arrays at their full capacity, privately mapped; or None if unusable."""
-    try:
-        with path.open("rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        length, checksum = _PREAMBLE.unpack_from(mapped)
-        header = mapped[_PREAMBLE.size : _PREAMBLE.size + min(length, _HEADER_ROOM)]
-        contents, parts, filled = json.loads(header), dict[str, ArrayDict](), []
-        for part, name, dtype, shape, rows, offset in contents["layout"]:
-            array = np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape)
-            parts.setdefault(part, {})[name] = array
-            filled.append(array[:rows])
-        if contents["format"] == _FORMAT and _checksum(header, filled) == checksum:
-            return contents["tag"], parts
-    except (OSError, ValueError, TypeError, KeyError, SyntaxError, struct.error):
-        pass
+    with suppress(*_UNUSABLE), _locked(path, "rb", fcntl.LOCK_SH) as file:
+        contents = Contents(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        filled = [array for part in contents.filled.values() for array in part.values()]
+        if _checksum(contents.header, filled) == contents.checksum:
+            return contents.tag, contents.parts
     return None
 
 
-def discard(path: Path) -> None:
-    """Delete the file, and any that a writer has begun or left behind."""
+def edit(path: Path, change: Callable[["Contents"], bool]) -> bool:
+    """Let `change` overwrite parts of the file. False if it gives up, or the file is unusable."""
+    with suppress(*_UNUSABLE), _locked(path, "r+b", fcntl.LOCK_EX) as file:
+        contents = Contents(mmap.mmap(file.fileno(), 0))
+        succeeded = change(contents)
+        contents.seal()
+        return succeeded
+    return False
+
+
+class Contents:
+    """A mapped file. Its `parts` have room to grow, and `filled` has the same arrays without."""
+
+    def __init__(self, mapped: mmap.mmap) -> None:
+        length, self.checksum = _PREAMBLE.unpack_from(mapped)
+        self.header = mapped[_PREAMBLE.size : _PREAMBLE.size + min(length, _HEADER_ROOM)]
+        described = json.loads(self.header)
+        if described["format"] != _FORMAT:
+            raise ValueError("another format")
+        self.tag, self.parts, self.filled = (
+            described["tag"],
+            dict[str, ArrayDict](),
+            dict[str, ArrayDict](),
+        )
+        self._mapped, self._numbers, self._dirty = (
+            mapped,
+            dict[tuple[str, str], int](),
+            dict[int, Bytes](),
+        )
+        for number, (part, name, dtype, shape, rows, offset) in enumerate(described["layout"]):
+            array = np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape)
+            self.parts.setdefault(part, {})[name] = array
+            self.filled.setdefault(part, {})[name] = array[:rows]
+            self._numbers[part, name] = number
+
+    def overwrite(self, part: str, name: str, rows: Ints, values: Any) -> None:
+        array, number = self.filled[part][name], self._numbers[part, name]
+        size = array.strides[0]
+        for piece in {
+            *(rows * size // _PIECE).tolist(),
+            *(((rows + 1) * size - 1) // _PIECE).tolist(),
+        }:
+            if (seed := _seed(number, piece)) not in self._dirty:
+                self._dirty[seed] = data = _as_bytes(array)[piece * _PIECE :][:_PIECE]
+                self.checksum ^= xxh3_64_intdigest(data.data, seed)
+        array[rows] = values
+
+    def seal(self) -> None:
+        for seed, data in self._dirty.items():
+            self.checksum ^= xxh3_64_intdigest(data.data, seed)
+        _PREAMBLE.pack_into(self._mapped, 0, len(self.header), self.checksum)
+
+
+@contextmanager
+def _locked(path: Path, mode: str, kind: int) -> Iterator[IO[bytes]]:
+    with path.open(mode) as file:
+        fcntl.flock(file, kind)
+        try:
+            yield file
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # A map of the file would keep the lock.
+
+
+def discard(path: Path, keep_whole: bool = False) -> None:
+    """Delete the files that a writer has begun or left behind, and unless kept the whole one."""
     with suppress(FileNotFoundError):
         for file in list(path.parent.iterdir()):
-            if file.name.startswith(path.name) and _is_ours(file, file.name[len(path.name) :]):
+            is_wanted = file.name.startswith(path.name) and not (keep_whole and file == path)
+            if is_wanted and _is_ours(file, file.name[len(path.name) :]):
                 file.unlink(missing_ok=True)
 
 
@@ -108,8 +169,23 @@ def _is_ours(file: Path, suffix: str) -> bool:
 
 
 def _checksum(header: bytes, arrays: Sequence[NDArray[Any]]) -> int:
-    """In pieces, on all threads: at a million samples this is most of the time to open."""
-    flat = (array.reshape(-1).view(np.uint8) for array in arrays)
-    pieces = [data[at : at + _PIECE].data for data in flat for at in range(0, len(data), _PIECE)]
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return xxh3_64_intdigest(b"".join([header, *pool.map(xxh3_64_digest, pieces)]))
+    """On all threads: at a million samples this is most of the time to open."""
+    pieces = [
+        (data[at : at + _PIECE].data, _seed(number, at // _PIECE))
+        for number, data in enumerate(map(_as_bytes, arrays))
+        for at in range(0, len(data), _PIECE)
+    ]
+
+    def share(first: int) -> int:
+        return reduce(xor, starmap(xxh3_64_intdigest, pieces[first::threads]), 0)
+
+    with ThreadPoolExecutor(threads := thread_count()) as pool:
+        return reduce(xor, pool.map(share, range(threads)), xxh3_64_intdigest(header))
+
+
+def _seed(array: int, piece: int) -> int:
+    return (array + 1) << 32 | piece
+
+
+def _as_bytes(array: NDArray[Any]) -> Bytes:
+    return array.reshape(-1).view(np.uint8)

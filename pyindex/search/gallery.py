@@ -16,6 +16,7 @@ from pyindex.search.prototypes import Prototypes
 from pyindex.search.string_pool import StringPool
 from pyindex.store import identities, models
 from pyindex.store.codec import damaged
+from pyindex.store.samples import labelled_after
 from pyindex.store.transaction import Operation, Transaction
 
 
@@ -101,6 +102,8 @@ class Gallery:
         names = identities.names_of(txn, changes.get(Operation.NAME, ()))
         gallery = replace(self, names=self.names.updated(names))
         touched = changes.get(Operation.SAMPLE, set()) | changes.get(Operation.REMOVAL, set())
+        if Operation.APPENDED in changes:
+            touched |= set(labelled_after(txn, int(self.sample_ids[-1])))
         return gallery._with_samples(txn, touched) if touched else gallery
 
     def restricted(self, allowed: Bools) -> Self:
@@ -175,7 +178,8 @@ class Gallery:
     def to_arrays(self) -> dict[str, ArrayDict]:
         """The arrays to cache. The gallery must be as it was loaded, with no later changes."""
         return {
-            "samples": self.samples.to_arrays() | {"ids": self.sample_ids},
+            "samples": self.samples.to_arrays()
+            | {"ids": self.sample_ids, "erased": np.zeros(len(self.sample_ids), bool)},
             "keys": self.keys.to_arrays(),
             "names": self.names.to_arrays(),
             "enrolled": self.scorer.to_arrays(),

@@ -90,7 +90,7 @@ def load(txn: Transaction, id_: int) -> ModelRows:
 
 def activate(txn: Transaction, id_: int | None) -> None:
     txn.state.model_id, txn.state.lease_model_id, txn.state.tuned_for = id_, None, 0
-    txn.log(Operation.EVERYTHING)
+    txn.log(Operation.MODEL if id_ else Operation.EVERYTHING)
 
 
 def drop_unused(txn: Transaction, after: int, limit: int) -> int | None:

@@ -97,6 +97,11 @@ def page(
     return list(map(SampleRow._make, rows))
 
 
+def labelled_after(txn: Transaction, id_: int) -> list[int]:
+    query = sa.select(samples.c.id).where(samples.c.id > id_, IS_LABELLED)
+    return [found for (found,) in txn.tuples(query)]
+
+
 def unlabelled_count(txn: Transaction) -> int:
     query = sa.select(sa.func.count()).where(samples.c.identity_id.is_(None))
     return int(txn.execute(query).scalar_one())

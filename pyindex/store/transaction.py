@@ -18,8 +18,8 @@ from pyindex.store.codec import damaged, row_digest
 BYTES_AT_ONCE = 16 << 20  # Far below the 1 GB that PostgreSQL takes in one message.
 # Longer statements need fewer driver calls, but databases limit their parameters.
 _ROWS_PER_INSERT = 512
-# Past this many changed rows, readers reload everything instead of replaying the log.
-_MAX_LOGGED_TARGETS = 5_000
+# More new samples than this are logged as one entry.
+_MOST_LOGGED_ADDS = 1000
 # This bounds the change log. A reader that is further behind reloads everything.
 _REVISIONS_KEPT = 10_000
 
@@ -29,10 +29,14 @@ class Operation(StrEnum):
 
     SAMPLE = "sample"
     """A sample was added, or changed its identity or its key."""
+    APPENDED = "appended"
+    """Many samples were added. They are those after the last that a reader has."""
     REMOVAL = "removal"
     NAME = "name"
     TUNING = "tuning"
     """The search of a large gallery was tuned again."""
+    MODEL = "model"
+    """Another model is in force, or the same one has a new calibration."""
     EVERYTHING = "everything"
     OTHER = "other"
     """Nothing that a reader keeps in memory has changed."""
@@ -195,13 +199,13 @@ class Transaction:
     def changes_since(self, commit_id: CommitId) -> dict[Operation, set[int]] | None:
         """Return the changes after a commit, or None if the log no longer has it."""
         log = schema.changes
-        rows = self.execute(sa.select(log).where(log.c.revision >= commit_id.revision)).all()
-        if not any((row.revision, row.token) == commit_id for row in rows):
+        token = sa.select(log.c.token).where(log.c.revision == commit_id.revision).limit(1)
+        if self.tuples(token) != [(commit_id.token,)]:
             return None
         changes: dict[Operation, set[int]] = {}
-        for row in rows:
-            if row.revision > commit_id.revision:
-                changes.setdefault(Operation(row.operation), set()).add(row.target)
+        later = sa.select(log.c.operation, log.c.target).where(log.c.revision > commit_id.revision)
+        for operation, target in self.tuples(later):
+            changes.setdefault(Operation(operation), set()).add(target)
         return changes
 
     def finish(self) -> None:
@@ -209,8 +213,11 @@ class Transaction:
         if not self._log and self.state == self._before:
             return
         log = self._log or {Operation.OTHER: {0}}
-        too_many = sum(map(len, log.values())) > _MAX_LOGGED_TARGETS
-        if too_many or Operation.EVERYTHING in log or self._before.model_id is None:
+        touched = log.get(Operation.SAMPLE, set())
+        older = {id_ for id_ in touched if id_ < self._before.next_sample_id}
+        if len(touched) - len(older) > _MOST_LOGGED_ADDS:
+            log = log | {Operation.SAMPLE: older, Operation.APPENDED: {0}}
+        if Operation.EVERYTHING in log or self._before.model_id is None:
             log = {Operation.EVERYTHING: {0}}
         state = self.state
         state.revision, state.token = state.revision + 1, secrets.randbits(63)

@@ -78,7 +78,7 @@ class Linkage:
 
 def _growth(clusters: Any) -> Any:
     """Centring pushes a few clusters apart, so their chance links are lower still."""
-    return np.sqrt(np.log(clusters)) - 0.7
+    return np.sqrt(np.log(clusters)) - 0.4
 
 
 def _merged(count: int, kept: Ints, absorbed: Ints) -> Ints:

@@ -89,7 +89,31 @@ class Ivf:
         return rows
 
     def to_arrays(self) -> ArrayDict:
-        return {"ivf": faiss.serialize_index(self.index), "centres": self.centres}
+        """With the place of each row's code in the serialised index, so that it can be erased.
+
+        Codes are interleaved in blocks. A row has the bits `code masks[lane]` of its block.
+        """
+        serialised, lists = faiss.serialize_index(self.index), self.index.invlists
+        packer, blob, start = self.index.get_CodePacker(), serialised.tobytes(), 0
+        places = np.zeros((len(self), 2), np.int64)
+        for number in filter(lists.list_size, range(lists.nlist)):
+            rows = faiss.rev_swig_ptr(lists.get_ids(number), lists.list_size(number))
+            blocks, lanes = np.divmod(np.arange(len(rows)), packer.nvec)
+            codes = faiss.rev_swig_ptr(
+                lists.get_codes(number), int(blocks[-1] + 1) * packer.block_size
+            )
+            start = blob.index(codes.tobytes(), blob.index(rows.tobytes(), start))
+            places[rows] = np.column_stack([start + blocks * packer.block_size, lanes])
+        masks = np.zeros((packer.nvec, packer.block_size), np.uint8)
+        every_bit = np.full(packer.code_size, 255, np.uint8)
+        for lane, mask in enumerate(masks):
+            packer.pack_1_c(faiss.swig_ptr(every_bit), lane, faiss.swig_ptr(mask))
+        return {
+            "ivf": serialised,
+            "centres": self.centres,
+            "code places": places,
+            "code masks": masks,
+        }
 
     @classmethod
     def from_arrays(cls, arrays: ArrayDict) -> Self:
