@@ -30,7 +30,7 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml CMakeLists.txt $(wildcard cpp/cmake/*) $(CPP) | $(BIN)/python
 	@echo "Compiling the C++ kernels; this takes a few minutes."
-	$(BIN)/pip install --quiet --editable ".[demo]"
+	$(BIN)/pip install --quiet --editable ".[demo,server]"
 	touch $@
 
 .venv/tools: .venv/installed

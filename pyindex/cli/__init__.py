@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import click
 
 from pyindex import BusyError, PyIndexError
-from pyindex.cli import ask, catalogue, edit, evaluate, maintain, make  # noqa: F401
+from pyindex.cli import ask, catalogue, edit, evaluate, maintain, make, serve  # noqa: F401
 from pyindex.cli.common import cli
 from pyindex.terminal import printable
 

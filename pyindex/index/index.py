@@ -534,7 +534,7 @@ class Index(Catalogue, Listings):
         return None
 
     def upkeep(self) -> None:
-        """Carry out an automatic refit and tune the search, if either is due, however large the index.
+        """Refit and tune the search, if either is due, however large the index is.
 
         Call it now and then in a process of its own, if writers use `defer_upkeep`.
         """

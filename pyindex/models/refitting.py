@@ -195,9 +195,9 @@ class _Refit:
         if not found.is_worse:
             return False
         note = (
-            f"An automatic refit was not used: its held-out rank-1 was {found.proposed.accuracy:.0%},"
-            f" against {found.current.accuracy:.0%}. Look for wrong labels with `pyindex evaluate`,"
-            " or run `pyindex refit` to use it anyway."
+            f"An automatic refit was not used: its held-out rank-1 was"
+            f" {found.proposed.accuracy:.0%}, against {found.current.accuracy:.0%}. Look for wrong"
+            " labels with `pyindex evaluate`, or run `pyindex refit` to use it anyway."
         )
         with _leased(self._store, version.id) as txn:
             persistence.save_refusal(txn, txn.state.model_id or 0, note)

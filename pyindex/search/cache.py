@@ -60,12 +60,14 @@ def save(
         descriptor, temporary = tempfile.mkstemp(_UNFINISHED, path.name + ".", path.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
                 file.write(_PREAMBLE.pack(len(header), _checksum(header, arrays)) + header)
                 for array, entry in zip(arrays, layout, strict=True):
                     file.seek(entry[-1])
                     file.write(array.data)
                 file.truncate(offset)
-            Path(temporary).replace(path)
+                file.flush()
+                Path(temporary).replace(path)
         finally:
             Path(temporary).unlink(missing_ok=True)
     except OSError as error:
@@ -147,13 +149,26 @@ def _locked(path: Path, mode: str, kind: int) -> Iterator[IO[bytes]]:
             fcntl.flock(file, fcntl.LOCK_UN)  # A map of the file would keep the lock.
 
 
-def discard(path: Path, keep_whole: bool = False) -> None:
-    """Delete the files that a writer has begun or left behind, and unless kept the whole one."""
+def discard(path: Path, keep_whole: bool = False, keep_growing: bool = False) -> None:
+    """Delete the file, and any that a writer has begun or left behind.
+
+    With `keep_growing`, one is left to its writer if that is still alive.
+    """
     with suppress(FileNotFoundError):
         for file in list(path.parent.iterdir()):
-            is_wanted = file.name.startswith(path.name) and not (keep_whole and file == path)
-            if is_wanted and _is_ours(file, file.name[len(path.name) :]):
+            suffix = file.name.removeprefix(path.name)
+            if suffix == file.name or not _is_ours(file, suffix):
+                continue
+            if not (keep_growing and _is_locked(file) if suffix else keep_whole):
                 file.unlink(missing_ok=True)
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with _locked(path, "rb", fcntl.LOCK_SH | fcntl.LOCK_NB):
+            return False
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
 
 
 def _is_ours(file: Path, suffix: str) -> bool:

@@ -25,7 +25,7 @@ def erase_local_copies(location: Location, txn: Transaction | None = None) -> No
     try:
         for position, path in enumerate(location.companions(SUFFIX)):
             is_clean = bool(txn and not position and cache.edit(path, partial(_erase_removed, txn)))
-            cache.discard(path, keep_whole=is_clean)
+            cache.discard(path, keep_whole=is_clean, keep_growing=txn is not None)
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot be deleted ({error.strerror}).") from None
 
@@ -54,7 +54,7 @@ def _erase_removed(txn: Transaction, contents: cache.Contents) -> bool:
 def _rows_of(ids: Ints, wanted: set[int]) -> Ints:
     some = np.fromiter(wanted, np.int64)
     rows = ids.searchsorted(some).clip(max=len(ids) - 1)
-    return rows[ids[rows] == some]
+    return np.extract(ids[rows] == some, rows)
 
 
 def _erase_vectors(contents: cache.Contents, part: str, rows: Ints) -> None:

@@ -116,7 +116,7 @@ class SnapshotLoader:
         """Load, tune and cache the gallery of a model that is about to go live.
 
         Readers then only map a file. Every sample that the model lacks must have come after
-        `since`. The result stores the tuning, and is called in the transaction that flips the model.
+        `since`. The result stores the tuning, in the transaction that flips the model.
         """
         with self._database.reading() as txn:
             state = txn.state

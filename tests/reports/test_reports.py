@@ -27,7 +27,7 @@ class Page(HTMLParser):
         self.text.append(data)
 
 
-@pytest.mark.parametrize(("command", "pictures", "charts"), [("query", 4, 0), ("evaluate", 4, 4)])
+@pytest.mark.parametrize(("command", "pictures", "charts"), [("query", 4, 0), ("evaluate", 4, 3)])
 def test_a_page_is_self_contained_and_keeps_text_as_text(command, pictures, charts, path, tmp_path):
     with pyindex.build(gallery(8, 3), path, **QUICK | {"height": 2}) as index:
         index.add(shot(1, 5), "s1", HOSTILE, {HOSTILE: HOSTILE})

@@ -22,7 +22,7 @@ _DAMPING = 3  # A component is divided by the root of its variance plus so many 
 _FEW_SAMPLES = 300  # In fewer, the leading components are more often the identities themselves.
 _USUAL_STRICTNESS, _PURE_STRICTNESS = 1.08, 1.8
 _STRICTNESSES = (0.5, 0.6, 0.7, 0.85, 1, 1.15, 1.3, 1.5, 1.8)
-_HELD_OUT_BIAS = 1.1  # Half of the labels make a weaker metric, which needs a looser cut.
+_HELD_OUT_BIAS = 1.2  # Half of the labels make a weaker metric, which needs a looser cut.
 _ROUNDS = 2
 _ENOUGH_REPEATS = (
     100  # Labelled samples beyond each identity's first. Fewer get help from clusters.
