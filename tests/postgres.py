@@ -56,7 +56,7 @@ class Server:
 
 
 @contextmanager
-def running_server(binaries):
+def running_server(binaries, settings=""):
     user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +68,7 @@ def running_server(binaries):
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off {settings}"
         run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
         try:
             yield Server(port)

@@ -67,7 +67,9 @@ def pairs(_context: click.Context, _parameter: click.Parameter, values: Sequence
         if not equals:
             raise click.BadParameter(f"{value!r} is not NAME=VALUE.")
         if name.endswith(("<", ">", "!")):
-            raise click.BadParameter(f"{value!r}: only NAME=VALUE is understood here.")
+            raise click.BadParameter(
+                f"{value!r}: only NAME=VALUE, and for --where a range, is understood."
+            )
         found.setdefault(name, []).append(text)
     return {name: texts if texts[1:] else texts[0] for name, texts in found.items()} or None
 

@@ -149,8 +149,8 @@ def test_a_filter_that_cannot_match_does_not_pass_for_a_stranger(corpus, path, c
         assert caplog.messages == []
         index.identify(shot(0, 9), where={"tenat": "a"})
     assert "no sample has metadata called 'tenat'" in caplog.text
-    assert main(["query", str(path), str(corpus / "s0/0.png"), "--where", "year>=2021"]) == 2
-    assert "no comparison" in capsys.readouterr().err
+    assert main(["query", str(path), str(corpus / "s0/0.png"), "--where", "year!=2021"]) == 2
+    assert "only NAME=VALUE" in capsys.readouterr().err
 
 
 def test_the_command_tells_an_identity_called_unknown_from_a_stranger(corpus, path, capsys):

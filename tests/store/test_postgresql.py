@@ -159,7 +159,7 @@ def test_an_insert_of_large_rows_is_split(url):
     assert execute(url, "SELECT count(*) FROM pyindex_strangers") == [(10,)]
 
 
-def test_an_index_has_one_cache_by_any_url_and_a_removal_deletes_it(
+def test_an_index_has_one_cache_by_any_url_and_a_removal_deletes_older_ones(
     postgres, url, as_another_role, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(snapshots, "SMALLEST_CACHED", 1)
@@ -173,4 +173,5 @@ def test_an_index_has_one_cache_by_any_url_and_a_removal_deletes_it(
         cache.with_name(released_name).write_bytes(cache.read_bytes())
     with pyindex.open(url) as index:
         index.remove_identity("s0")
-    assert list(cache.parent.iterdir()) == []
+    assert list(cache.parent.iterdir()) == [cache]
+    assert b"s0/0.png" not in cache.read_bytes()
