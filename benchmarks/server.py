@@ -21,6 +21,7 @@ from benchmarks import scale
 from benchmarks.protocols import items, splits
 from benchmarks.serving import TOKEN, connect, serving
 from benchmarks.timing import compare, once, state
+from pyindex.parallel import thread_count
 from tests.postgres import running_server
 
 CONNECTIONS, SECONDS = 8, 5
@@ -153,9 +154,11 @@ def vectors():
     with tempfile.TemporaryDirectory() as folder:
         pyindex.build(pyindex.Samples(gallery, labels), f"{folder}/index.db", kind="vector").close()
         with serving(f"{folder}/index.db") as url:
+            state("identify a vector, one worker", SECONDS / len(for_a_while(url, requests)))
+        with serving(f"{folder}/index.db", f"--workers={thread_count()}") as url:
+            time.sleep(3)  # Until every worker has started.
             replies = for_a_while(url, requests)
             ours = {n: json.loads(body)["matches"][0]["identity"] for n, (_, body, _) in replies}
-            state("identify a vector", SECONDS / len(replies))
             queries, writes = uvloop.run(disturbed(url, requests, probes))
     for name, some in (("queries", queries), ("writes", writes), ("all", queries + writes)):
         times = 1000 * np.quantile([seconds for _, _, seconds in some], [0.5, 0.99, 1])

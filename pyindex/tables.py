@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from datetime import datetime
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -16,14 +17,22 @@ _ANSWER_COLUMNS = ("query", "box", "time", "status", "identity", "best", "score"
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, default=plain)
+    return _encoder.encode(value)
 
 
 def plain(value: Any) -> Any:
     """A time as text, or a dataclass's fields less the pictures and the items."""
     if isinstance(value, datetime):
         return value.isoformat()
-    return {f.name: getattr(value, f.name) for f in fields(value) if f.compare or f.repr}
+    return {name: getattr(value, name) for name in _shown_fields(value.__class__)}
+
+
+@cache
+def _shown_fields(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if field.compare or field.repr]
+
+
+_encoder = json.JSONEncoder(default=plain, check_circular=False)
 
 
 def samples_csv(samples: Sequence[StoredSample]) -> Iterator[str]:

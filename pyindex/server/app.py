@@ -57,6 +57,7 @@ def make_app(settings: Settings | None = None) -> FastAPI:
     state.index, state.kind, state.refitter = index, index.kind, refitter
     state.runs_network = index.finds_faces or bool(index.info().network)
     state.batcher, state.grouper = Batcher(), Grouper(index)
+    app.add_route("/v1/identify", queries.identify_directly, ["POST"], include_in_schema=False)
     for part in (queries, edits, listings, screens):
         app.include_router(part.router)
     _add_public_routes(app, index, metrics)

@@ -77,7 +77,7 @@ class Guard:
                 scope, self._limited(receive), sending
             )
         finally:
-            route = scope["path"] if "route" in scope and status not in (404, 405) else "other"
+            route = scope["path"] if "endpoint" in scope and status not in (404, 405) else "other"
             self._metrics.requests.labels(route, status).observe(time.perf_counter() - start)
         return None
 

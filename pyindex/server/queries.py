@@ -1,10 +1,14 @@
 """The routes that ask about an upload."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
 
 import pyindex
 from pyindex import tables
@@ -38,11 +42,28 @@ async def identify(request: Request, asking: Annotated[Asking, Query()]) -> Resp
     if state.runs_network or (isinstance(item, bytes) and len(item) > _LARGEST_BATCHED):
         answer = await run_in_threadpool(lambda: index.identify(item, asking.k, **options))
     else:
-        key = asking.k, repr(options)
         answer = await state.batcher.answer(
-            item, key, lambda items: index.identify_many(items, asking.k, **options)
+            item,
+            (asking.k, repr(options)),
+            lambda items: index.identify_many(items, asking.k, **options),
         )
     return as_json({"query": asking.name, **tables.plain(answer)})
+
+
+async def identify_directly(request: Request) -> Response:
+    """The same route without FastAPI's handling of parameters, which takes longer than the search."""
+    return await identify(request, _parsed(request.scope["query_string"]))
+
+
+@lru_cache(256)
+def _parsed(query_string: bytes) -> Asking:
+    given = QueryParams(query_string)
+    lists = {name: given.getlist(name) for name in ("among", "excluding") if name in given}
+    try:
+        return Asking.model_validate({**given, **lists})
+    except ValidationError as error:
+        problems = [each | {"loc": ("query", *each["loc"])} for each in error.errors()]
+        raise RequestValidationError(problems) from None
 
 
 @router.post("/identify/faces", response_model=list[Identified], openapi_extra=BODY)

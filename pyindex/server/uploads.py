@@ -1,6 +1,5 @@
 """From a request's body to an item. A client's text is never taken for a path."""
 
-import json
 import re
 import tempfile
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from fastapi import HTTPException, Request
+from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
 import pyindex
@@ -45,8 +45,8 @@ async def item_of(request: Request) -> Any:
 
 def _array(body: bytes) -> Any:
     try:
-        array = np.array(json.loads(body))
-    except (ValueError, RecursionError):
+        array = np.array(from_json(body))
+    except ValueError:
         array = np.array(None)
     if array.dtype.kind not in "iuf" or not array.ndim:
         raise pyindex.InputError("body: expected a JSON array of numbers.")
