@@ -72,8 +72,9 @@ def compare(protocols):
             mixed.append(figures(index, split))
             report(f"{protocol}, alone", alone[-1:])
             report(f"{protocol}, mixed", mixed[-1:])
+        features = index.info().model.settings["features"]
     report("an index each", alone, f"builds {apart:.1f} s")
-    report("one index", mixed, f"build {together:.1f} s")
+    report("one index", mixed, f"build {together:.1f} s; {features}")
 
 
 if __name__ == "__main__":

@@ -106,7 +106,9 @@ class Trainer:
         some, descriptors = self.describe(list(search_space.features.values()), some)
         self.job.report("choosing settings")
         offered = dict(zip(search_space.features, descriptors, strict=True))
-        hyperparameters = choose(offered, some.labels, some.groups, search_space, given)
+        hyperparameters = choose(
+            offered, some.labels, some.groups, search_space, given, for_mixtures=True
+        )
 
         features = tuple(search_space.features[name] for name in hyperparameters.features)
         described = [offered[name] for name in hyperparameters.features]

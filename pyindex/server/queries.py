@@ -51,7 +51,7 @@ async def identify(request: Request, asking: Annotated[Asking, Query()]) -> Resp
 
 
 async def identify_directly(request: Request) -> Response:
-    """The same route without FastAPI's handling of parameters, which takes longer than the search."""
+    """The same route without FastAPI's handling of parameters, which is slower than the search."""
     return await identify(request, _parsed(request.scope["query_string"]))
 
 

@@ -59,8 +59,9 @@ class LocalFitter:
             for fold in self.folds
         ]
 
-    def reduced(self, rows: Ints) -> list[Floats]:
-        return self.embedding.reduce([d.values[rows] for d in self.root.described])
+    def points(self, rows: Ints) -> Floats:
+        reduced = self.embedding.reduce([d.values[rows] for d in self.root.described])
+        return self.embedding.normalise(reduced)
 
     def try_population(self, members: Bools) -> PopulationTrial | None:
         """Choose as an index of the members alone would. None if none of them was held out."""
@@ -93,9 +94,9 @@ class LocalFitter:
         )
         return replace(model, calibration=calibration)
 
-    def try_opinion(self, members: Bools) -> Comparison | None:
+    def try_opinion(self, points: Floats, members: Bools) -> Comparison | None:
         """Add the members' subspace to the root's scores, for the probes that would come here."""
-        points, labels, chosen = self.root.points, self.root.labels, self._opinion(members)
+        labels, chosen = self.root.labels, self._opinion(members)
         margins, root_margins = [], []
         for (kept, held, *_), shortlist in zip(self.folds, self.shortlists, strict=True):
             if not (here := members[shortlist.candidates[:, 0]]).any():

@@ -69,6 +69,9 @@ class CrossValidator:
         self._folds, self.scorings = folds, scorings
         self._unreduced = Unreduced(described, euclidean)
 
+    def points(self, features: Sequence[str]) -> Floats:
+        return self._unreduced.points(features)
+
     def without_lie_lpp(
         self, hyperparameters: Hyperparameters, dimensions: Sequence[int]
     ) -> dict[Hyperparameters, SoftAccuracy]:
@@ -76,7 +79,7 @@ class CrossValidator:
 
         Each fold fits one subspace, and a smaller dimension takes its leading columns.
         """
-        points = self._unreduced.points(hyperparameters.features)
+        points = self.points(hyperparameters.features)
         margins: dict[Hyperparameters, list[Floats]] = {}
         projects = not hyperparameters.no_projection
         for fold in self._folds:

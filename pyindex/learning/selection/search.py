@@ -1,9 +1,11 @@
 """The search for features and other hyperparameters, by cross-validation."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from pyindex.descriptors.feature import SearchSpace
 from pyindex.learning.fold_fitter import FEWEST_IDENTITIES
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
+from pyindex.learning.mht.partition import Partition
 from pyindex.learning.scoring import SCORINGS
 from pyindex.learning.selection.cross_validation import CrossValidator, SoftAccuracy
-from pyindex.learning.transforms.embedding import Descriptors
+from pyindex.learning.transforms.embedding import Descriptors, fit_subspace
 from pyindex.parallel import parallel_map
 
 # The grids that are searched. More values fit a gallery more closely (benchmarks.accuracy), and
@@ -31,12 +34,13 @@ def choose(
     groups: Ints,
     search_space: SearchSpace,
     overrides: Overrides,
+    for_mixtures: bool = False,
 ) -> Hyperparameters:
     """Choose what `overrides` leaves open: the features, the subspace, then Lie-LPP's size.
 
     `described` holds the samples' descriptors for every feature in `search_space`. Samples that
     share one of `groups` are held out together. Each step keeps the prior unless another value
-    beats it by more than noise.
+    beats it by more than noise. With `for_mixtures`, features are added for the MHT's nodes.
     """
     hyperparameters = Hyperparameters(
         search_space.prior, shrinkage=search_space.shrinkages[0], euclidean=search_space.euclidean
@@ -63,6 +67,12 @@ def choose(
         search_space.euclidean,
     )
     hyperparameters = _choose_features(validator, hyperparameters, search_space, overrides)
+    if for_mixtures and overrides.height != 0:
+        wanted = _wanted_by_populations(validator, groups, hyperparameters, search_space, overrides)
+        room = search_space.most_features + 1 - len(hyperparameters.features)
+        hyperparameters = replace(
+            hyperparameters, features=(*hyperparameters.features, *wanted[:room])
+        )
     hyperparameters = _choose_subspace(validator, hyperparameters, search_space, overrides)
     if overrides.keep is None and any(
         described[name].are_logs for name in hyperparameters.features
@@ -123,6 +133,45 @@ def _choose_features(
         soft_accuracy(hyperparameters.features), 0 if using(chosen).no_projection else 2
     )
     return using(chosen) if significant else hyperparameters
+
+
+def _wanted_by_populations(
+    validator: CrossValidator,
+    groups: Ints,
+    hyperparameters: Hyperparameters,
+    search_space: SearchSpace,
+    overrides: Overrides,
+) -> list[str]:
+    """The features that some population does clearly better with, the most wanted first.
+
+    A node reads only the root's features, which the largest population would otherwise dictate.
+    """
+    labels, chosen = validator.labels, hyperparameters.features
+    if (
+        search_space.whole
+        or hyperparameters.no_projection
+        or len(validator.described) == len(chosen)
+    ):
+        return []
+    points = validator.points(chosen)
+    subspace = fit_subspace(points, labels, hyperparameters, fill=False)
+    assert subspace
+    shape = Partition(subspace(points), labels, points.__getitem__, overrides.height)
+
+    def own_choice(node: int) -> list[tuple[str, float]]:
+        rows = np.flatnonzero(shape.members(node)[labels])
+        own = dense_labels(labels[rows])
+        if not (folds := sample_folds(own, groups[rows])):
+            return []
+        described = {name: d[rows] for name, d in validator.described.items()}
+        theirs = CrossValidator(described, own, folds, validator.scorings, search_space.euclidean)
+        found = _choose_features(theirs, hyperparameters, search_space, overrides).features
+        return [(name, 1 / rank) for rank, name in enumerate(found, 1) if name not in chosen]
+
+    votes = defaultdict[str, float](float)
+    for name, weight in chain.from_iterable(parallel_map(own_choice, shape.populations())):
+        votes[name] += weight
+    return sorted(votes, key=lambda name: -votes[name])
 
 
 def _choose_subspace(
