@@ -362,11 +362,11 @@ def risk_text(risk: float) -> str:
 
 
 def tree_outline(nodes: Sequence[NodeInfo]) -> list[tuple[int, NodeInfo]]:
-    """The root and the nodes that were tested against it, each under its ancestors with a depth."""
+    """The root and the nodes that answer or were tested, each under its ancestors with a depth."""
 
     def below(position: int, depth: int) -> Iterator[tuple[int, NodeInfo]]:
         node = nodes[position]
-        if is_shown := node.parent is None or node.accuracy is not None:
+        if is_shown := node.parent is None or node.used or node.accuracy is not None:
             yield depth, node
         children = [child for child, other in enumerate(nodes) if other.parent == position]
         for child in sorted(children, key=lambda child: -nodes[child].samples):

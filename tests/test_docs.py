@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.cli.test_cli import ENVIRONMENT
+from tests.postgres import free_port
 from tests.subjects import ROOT, run_python, save, shot
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,6 +23,7 @@ def folder(tmp_path):
     for subject, name in enumerate(NAMES):
         for number in range(3):
             save(tmp_path / f"faces/{name}/{number}.png", shot(subject, number))
+            save(tmp_path / f"archive/{2021 + number}/{subject}.png", shot(subject, number))
     for subject in range(100, 125):
         save(tmp_path / f"visitors/{subject}.png", shot(subject, 0))
     for name, picture in {
@@ -40,9 +42,13 @@ def test_the_python_examples_run(page, folder):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "sh")], ids=lambda p: p.name)
-def test_the_shell_examples_run(page, folder):
-    command = ["bash", "-ec", examples(page, "sh")]
-    shown = subprocess.check_output(command, cwd=folder, env=os.environ | ENVIRONMENT, text=True)
+def test_the_shell_examples_run(page, folder, request):
+    command, environment = ["bash", "-ec", examples(page, "sh")], os.environ | ENVIRONMENT
+    if "pyindex serve" in command[-1]:
+        database = request.getfixturevalue("postgres").new_database()
+        environment |= {"PYINDEX_DATABASE": database, "PYINDEX_TOKEN": "a-token"}
+        environment |= {"PORT": str(free_port()), "no_proxy": "127.0.0.1"}
+    shown = subprocess.check_output(command, cwd=folder, env=environment, text=True, timeout=200)
     assert "probe.png: ada" in shown
 
 

@@ -49,14 +49,15 @@ class _Tree:
 
         A tie goes to the node, since only its own calibration gives its strangers the stated rate.
         """
-        candidates = self._shape.populations()
+        candidates = self._shape.populations() if self._fitter.folds else []
         tried = parallel_map(lambda n: self._fitter.try_population(self._members(n)), candidates)
-        trials = {node: trial for node, trial in zip(candidates, tried, strict=True) if trial}
-        comparisons = {node: trial.comparison for node, trial in trials.items()}
+        trials = dict(zip(candidates, tried, strict=True))
+        comparisons = {node: trial.comparison for node, trial in trials.items() if trial.comparison}
         self._record(comparisons)
-        if not trials or Comparison.pooled(list(comparisons.values())).gain < 0:
+        if not comparisons or Comparison.pooled(list(comparisons.values())).gain < 0:
             return {}
-        used = [node for node, c in comparisons.items() if not c.root.beats(c.local, _SIGNIFICANT)]
+        beaten = {node for node, c in comparisons.items() if c.root.beats(c.local, _SIGNIFICANT)}
+        used = [node for node in trials if node not in beaten]
         models = parallel_map(
             lambda node: self._fitter.fit_population(self._members(node), trials[node]), used
         )

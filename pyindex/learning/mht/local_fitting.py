@@ -10,7 +10,7 @@ from pyindex.arrays import Bools, Floats, Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
 from pyindex.learning.calibration.fitting import calibrate_on_folds
 from pyindex.learning.fold_fitter import ClosedSetFold, FoldFitter
-from pyindex.learning.folds import Fold, subsample
+from pyindex.learning.folds import Fold, holding_units, subsample
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
 from pyindex.learning.mht.local_models import LocalModel
@@ -35,7 +35,8 @@ class PopulationTrial(NamedTuple):
 
     fitter: FoldFitter
     folds: list[ClosedSetFold]
-    comparison: Comparison
+    comparison: Comparison | None
+    """None if the root held out none of its samples."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,8 @@ class LocalFitter:
         reduced = self.embedding.reduce([d.values[rows] for d in self.root.described])
         return self.embedding.normalise(reduced)
 
-    def try_population(self, members: Bools) -> PopulationTrial | None:
-        """Choose as an index of the members alone would. None if none of them was held out."""
+    def try_population(self, members: Bools) -> PopulationTrial:
+        """Choose as an index of the members alone would."""
         inside = members[self.root.labels]
         rows, position = np.flatnonzero(inside), np.cumsum(inside) - 1
         folds, root_margins = [], []
@@ -72,9 +73,9 @@ class LocalFitter:
             if inside[held].any():
                 folds.append(Fold(position[kept[inside[kept]]], position[held[inside[held]]]))
                 root_margins.append(shortlist.margins[inside[held]])
-        if not folds:
-            return None
         fitter = self._population_fitter(rows)
+        if not folds:
+            return PopulationTrial(fitter, fitter.closed_set_folds(), None)
         fitted, labels = fitter.closed_set_folds(folds), fitter.labels
         scoring = fitter.hyperparameters.scoring
         margins = [
@@ -129,7 +130,8 @@ class LocalFitter:
     def _population_fitter(self, rows: Ints) -> FoldFitter:
         """It has the logs and not the root's reduction of them, which has seen every label."""
         root = self.root.hyperparameters
-        labels, groups = dense_labels(self.root.labels[rows]), self.root.groups[rows]
+        labels = dense_labels(self.root.labels[rows])
+        groups = holding_units(labels, self.root.groups[rows], rows)
         described = {n: d[rows] for n, d in zip(root.features, self.root.described, strict=True)}
         some = subsample(labels, _CHOOSING, _CHOOSING // 8)
         overrides = replace(self.overrides, keep=root.keep) if root.keep < 1 else self.overrides
