@@ -1,8 +1,10 @@
-"""Remake docs/review.jpg: python -m examples.screenshot
+"""Remake docs/review.jpg, and print the README's output: python -m examples.screenshot
 
 Its pictures are parts of scikit-image's sample photographs, which are in the public domain or CC0.
 """
 
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -44,9 +46,14 @@ with tempfile.TemporaryDirectory(prefix="photos-") as folder:
     )
     with pyindex.build(gallery, database := f"{folder}/index.db") as index:
         index.scan(photo)
+    view("coffee", 9, 0.7).save(Path(folder, "cup.jpg"))
+    view("clock", 9, 1).save(Path(folder, "clock.jpg"))
+    query = ["query", "index.db", "cup.jpg", "clock.jpg", "-k", "2"]
+    subprocess.run([sys.executable, "-m", "pyindex", *query], cwd=folder, check=False)
     with serving(database) as url, chromium() as browser:
         page = browser.new_page(viewport={"width": 1180, "height": 600})
         page.goto(f"{url}/#token={TOKEN}")
         page.wait_for_selector("body:not(.busy) .viewer")
+        page.evaluate("document.querySelector('main dl').remove()")  # It shows a temporary path.
         page.wait_for_timeout(600)
         page.screenshot(path=Path(__file__).parents[1] / "docs/review.jpg", quality=88)
