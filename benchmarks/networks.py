@@ -48,7 +48,7 @@ def peers(split):
     }
 
 
-def compare(protocol, **options):
+def compare(protocol, draws=1, **options):
     """The network sees each image once. A probe that it refuses counts as an error."""
     whole, sides = last_split(protocol), ([], [])
     with built([], **options) as empty:
@@ -66,10 +66,13 @@ def compare(protocol, **options):
         with built(whole.gallery) as index:
             row["pixels"] = rank_one(index.identify_many(items(whole.probes)), whole.probes)
     report(protocol, [row], features)
-    shuffled = np.random.default_rng(0).permutation(split.identities)
-    half = split.enrolling(shuffled[: len(shuffled) // 2])
-    with built(half.gallery, **options) as index:
-        report("  half enrolled", [open_set(index, half)])
+    rows = []
+    for seed in range(draws):
+        shuffled = np.random.default_rng(seed).permutation(split.identities)
+        half = split.enrolling(shuffled[: len(shuffled) // 2])
+        with built(half.gallery, **options) as index:
+            rows.append(open_set(index, half))
+    report("  half enrolled", rows)
 
 
 def transformers_seconds(files):
@@ -122,6 +125,6 @@ if __name__ == "__main__":
         if name == "speed":
             speed()
         elif name == "photos-2":
-            compare(name, features="face", weights=face_weights(), face="largest")
+            compare(name, draws=12, features="face", weights=face_weights(), face="largest")
         else:
             compare(name, features=f"hf:{DINOV2}")
