@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -149,12 +148,9 @@ def test_a_processor_without_vnni_gives_the_same_answers(path, tmp_path):
     save_random(tmp_path / "model")
     pyindex.build(gallery(3, 2), path, features=f"hf:{tmp_path / 'model'}", input_size=56).close()
     code = "print(pyindex.open(sys.argv[1]).identify(shot(1, 0)).matches[0].score)"
-    command = [qemu, "-cpu", "Haswell", os.path.realpath(sys.executable)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        command + python_command(code, path)[1:], cwd=ROOT, env=environment, capture_output=True
-    )
-    assert float(done.stdout) > 0.99
+    command = [qemu, "-cpu", "Haswell", *python_command(code, path)]
+    printed = subprocess.check_output(command, cwd=ROOT, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    assert float(printed) > 0.99
 
 
 def test_other_models_and_sizes_are_refused_with_the_cause(tmp_path, path):
