@@ -207,7 +207,7 @@ def against_peers(difficulty):
             compare("remove one", ours, "LanceDB", theirs)
             if difficulty == "easy":  # These depend on the size alone.
                 state("remove an identity", once(lambda: index.remove_identity("5"))[0])
-                state("open with no cache", in_new_process(serve, place)[0])
+                state("open after that", in_new_process(serve, place)[0])
                 tenth = in_new_process(
                     build_vectors, difficulty, SAMPLES // 10, f"{folder}/tenth.db"
                 )[0]

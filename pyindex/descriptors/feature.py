@@ -121,6 +121,8 @@ class SearchSpace:
     """Whether the user listed these presets, so that all are used and only variants are chosen."""
     most_features: int = 3
     """Each further feature adds to the time that every query takes."""
+    projected: tuple[str, ...] = ()
+    """Features that are already a projection, which Lie-LPP reduces only for a clear gain."""
     shrinkages: tuple[float, ...] = (0.03, 0.003, 0.3, 3.0)
     """The shrinkages to try, with the prior first."""
     euclidean: bool = False

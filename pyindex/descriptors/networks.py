@@ -43,7 +43,9 @@ def network_search_space(inputs: Sequence[ArrayDict], pixels: SearchSpace) -> Se
     offered: dict[str, Feature] = {"embedding": Direction()}
     offered |= {name: f for name, f in _OF_TOKENS.items() if inputs and name in inputs[0]}
     prior = tuple(name for name in offered if ":" not in name)
-    return SearchSpace(offered | pixels.features, prior, most_features=_MOST_FEATURES)
+    return SearchSpace(
+        offered | pixels.features, prior, most_features=_MOST_FEATURES, projected=tuple(_OF_TOKENS)
+    )
 
 
 def face_search_space(is_dlib: bool) -> SearchSpace:

@@ -45,7 +45,7 @@ class _Tree:
         return Mht(self._shape.cells, tuple(self._nodes), self._best_nodes(gains))
 
     def _fit_populations(self) -> dict[int, float]:
-        """Give each isolated node a model and a calibration, unless the root is clearly better.
+        """Give each isolated node a model and a calibration, unless the root may well be better.
 
         A tie goes to the node, since only its own calibration gives its strangers the stated rate.
         """
@@ -54,7 +54,7 @@ class _Tree:
         trials = dict(zip(candidates, tried, strict=True))
         comparisons = {node: trial.comparison for node, trial in trials.items() if trial.comparison}
         self._record(comparisons)
-        if not comparisons or Comparison.pooled(list(comparisons.values())).gain < 0:
+        if not comparisons or not Comparison.pooled(list(comparisons.values())).is_no_worse:
             return {}
         beaten = {node for node, c in comparisons.items() if c.root.beats(c.local, _SIGNIFICANT)}
         used = [node for node in trials if node not in beaten]

@@ -1,5 +1,6 @@
 """Whether a node's model beats the root on the same held-out samples."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -10,6 +11,10 @@ from pyindex.learning.groups import GroupIndex
 from pyindex.learning.mht.local_models import RERANKED
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.selection.cross_validation import SoftAccuracy
+
+# Nodes choose their settings on the samples that test them, so a slight lead proves nothing.
+_CLEAR_LEAD = 1.5  # Standard errors.
+_TOLERATED_LOSS = 0.02  # Of rank-1, at two standard errors.
 
 
 class Shortlist(NamedTuple):
@@ -50,6 +55,14 @@ class Comparison:
     @property
     def gain(self) -> float:
         return float(np.mean(self.local.values - self.root.values))
+
+    @property
+    def is_no_worse(self) -> bool:
+        """Whether the nodes lead clearly, or lead and differ too seldom to lose much."""
+        tested, _, wins, losses = self.counts
+        worst_loss = (losses - wins + 2 * math.sqrt(wins + losses)) / tested
+        is_clear = self.local.beats(self.root, _CLEAR_LEAD, min_gain=-_TOLERATED_LOSS)
+        return is_clear or (self.gain >= 0 and worst_loss <= _TOLERATED_LOSS)
 
     @property
     def counts(self) -> tuple[int, ...]:

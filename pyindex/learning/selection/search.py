@@ -77,7 +77,7 @@ def choose(
     if overrides.keep is None and any(
         described[name].are_logs for name in hyperparameters.features
     ):
-        hyperparameters = _choose_keep(validator, hyperparameters)
+        hyperparameters = _choose_keep(validator, hyperparameters, search_space)
     return hyperparameters
 
 
@@ -157,6 +157,8 @@ def _wanted_by_populations(
     subspace = fit_subspace(points, labels, hyperparameters, fill=False)
     assert subspace
     shape = Partition(subspace(points), labels, points.__getitem__, overrides.height)
+    if len(populations := shape.populations()) < 3:  # Each of two has had its say already.
+        return []
 
     def own_choice(node: int) -> list[tuple[str, float]]:
         rows = np.flatnonzero(shape.members(node)[labels])
@@ -169,7 +171,7 @@ def _wanted_by_populations(
         return [(name, 1 / rank) for rank, name in enumerate(found, 1) if name not in chosen]
 
     votes = defaultdict[str, float](float)
-    for name, weight in chain.from_iterable(parallel_map(own_choice, shape.populations())):
+    for name, weight in chain.from_iterable(parallel_map(own_choice, populations)):
         votes[name] += weight
     return sorted(votes, key=lambda name: -votes[name])
 
@@ -208,8 +210,18 @@ def _choose_subspace(
     return best if tried[best].beats(tried[hyperparameters], 3, min_gain=0.005) else hyperparameters
 
 
-def _choose_keep(validator: CrossValidator, hyperparameters: Hyperparameters) -> Hyperparameters:
-    """Choose the smallest Lie-LPP size that is within noise of the best."""
+def _choose_keep(
+    validator: CrossValidator, hyperparameters: Hyperparameters, search_space: SearchSpace
+) -> Hyperparameters:
+    """Choose the smallest Lie-LPP size that is within noise of the best.
+
+    Projected features lose more by it than the folds show, so they stay whole on a tie.
+    """
+    if set(hyperparameters.features) & set(search_space.projected):
+        reduced = replace(hyperparameters, keep=_KEEPS[0])
+        whole = validator.without_lie_lpp(hyperparameters, [hyperparameters.dimension])
+        gains = validator.with_lie_lpp(reduced).beats(whole[hyperparameters], 2)
+        return reduced if gains else hyperparameters
     tried = {
         keep: validator.with_lie_lpp(replace(hyperparameters, keep=keep)) for keep in (*_KEEPS, 1.0)
     }
