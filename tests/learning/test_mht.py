@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy.linalg import subspace_angles
 from scipy.spatial.distance import cdist
 
@@ -6,6 +7,8 @@ from pyindex import grassmann
 from pyindex.estimators import MHTClassifier
 from pyindex.learning.mht.cells import VoronoiCells
 from pyindex.learning.mht.merging import count_links, merge_closest
+from pyindex.learning.mht.validation import Comparison
+from pyindex.learning.selection.cross_validation import SoftAccuracy
 
 
 def families(local, seed, shots=12):
@@ -87,3 +90,11 @@ def test_each_merge_joins_the_closest_adjacent_pair_by_arc_distance():
         tops ^= {a, b, parent}
     assert {tree.leaves[node] for node in tree.isolated} == {(0, 2, 4, 6), (1, 3, 5, 7)}
     assert (tree.parents[-1], tree.leaves[-1]) == (None, tuple(range(8)))
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "used"), [(40, 15, True), (2, 1, True), (21, 19, False), (0, 3, False)]
+)
+def test_nodes_that_tie_with_the_root_are_used_only_if_they_seldom_differ(wins, losses, used):
+    outcomes = np.repeat([[1.0, 0], [0, 1], [1, 1]], [wins, losses, 300], axis=0)
+    assert Comparison(*map(SoftAccuracy, outcomes.T)).is_no_worse == used
