@@ -55,7 +55,9 @@ def test_the_shell_examples_run(page, folder, request):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_pages_and_headings(page):
     for name, anchor in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.M)
+        target = page.parent / name if name else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
