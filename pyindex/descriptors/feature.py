@@ -120,7 +120,7 @@ class SearchSpace:
     whole: bool = False
     """Whether the user listed these presets, so that all are used and only variants are chosen."""
     most_features: int = 3
-    """Each further feature adds to the time that every query takes."""
+    """The most features that the search may join. Each one adds to every query's time."""
     projected: tuple[str, ...] = ()
     """Features that are already a projection, which Lie-LPP reduces only for a clear gain."""
     shrinkages: tuple[float, ...] = (0.03, 0.003, 0.3, 3.0)

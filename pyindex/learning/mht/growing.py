@@ -45,9 +45,10 @@ class _Tree:
         return Mht(self._shape.cells, tuple(self._nodes), self._best_nodes(gains))
 
     def _fit_populations(self) -> dict[int, float]:
-        """Give each isolated node a model and a calibration, unless the root may well be better.
+        """Fit a model and a calibration to each population, if together they match the root.
 
-        A tie goes to the node, since only its own calibration gives its strangers the stated rate.
+        Only a node that the root clearly beats is then left out, since a population needs its own
+        calibration to hold its strangers to the stated rate.
         """
         candidates = self._shape.populations() if self._fitter.folds else []
         tried = parallel_map(lambda n: self._fitter.try_population(self._members(n)), candidates)
@@ -63,7 +64,8 @@ class _Tree:
         )
         for node, model in zip(used, models, strict=True):
             self._nodes[node] = replace(self._nodes[node], model=model)
-        return {node: 1 / self._nodes[node].sample_count for node in used}  # The lowest is best.
+        # The smallest node on a path gets the highest value, and so answers.
+        return {node: 1 / self._nodes[node].sample_count for node in used}
 
     def _fit_opinions(self) -> dict[int, float]:
         """Try each level of the tree as a whole, since one node has too few samples to tell."""

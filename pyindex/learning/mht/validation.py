@@ -58,7 +58,7 @@ class Comparison:
 
     @property
     def is_no_worse(self) -> bool:
-        """Whether the nodes lead clearly, or lead and differ too seldom to lose much."""
+        """Whether the nodes are superior to the root, or lead and pass a non-inferiority test."""
         tested, _, wins, losses = self.counts
         worst_loss = (losses - wins + 2 * math.sqrt(wins + losses)) / tested
         is_clear = self.local.beats(self.root, _CLEAR_LEAD, min_gain=-_TOLERATED_LOSS)

@@ -157,7 +157,8 @@ def _wanted_by_populations(
     subspace = fit_subspace(points, labels, hyperparameters, fill=False)
     assert subspace
     shape = Partition(subspace(points), labels, points.__getitem__, overrides.height)
-    if len(populations := shape.populations()) < 3:  # Each of two has had its say already.
+    # With only two populations, each already weighs heavily in the root's choice.
+    if len(populations := shape.populations()) < 3:
         return []
 
     def own_choice(node: int) -> list[tuple[str, float]]:
