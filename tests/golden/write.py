@@ -5,6 +5,8 @@ A database that is there is left alone, and so is a recipe's descriptor: they we
 
 import json
 import lzma
+import os
+import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +18,8 @@ import pyindex
 from pyindex.descriptors.pictures import Mirrored
 from pyindex.store.schema import REVISIONS
 from tests.descriptors.test_descriptors import RECIPES, described
-from tests.golden.cases import CASES, opening_options
+from tests.golden import observing
+from tests.golden.cases import CASES, HOME, MACHINE, opening_options
 
 HERE = Path(__file__).parent
 
@@ -25,20 +28,29 @@ def write_case(folder, name):
     """The database, its probes, and what the index holds and answers."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "index.db")
-        probes = CASES[name](path)
-        with pyindex.open(path, **opening_options(name)) as index:
+        HOME.mkdir()
+        try:
+            probes = CASES[name](path)
+        finally:
+            shutil.rmtree(HOME)
+        database = path.read_bytes()
+        with pyindex.open(path, **opening_options(name, Path(scratch))) as index:
             info = index.info()
             expected = {
                 "options": [info.kind, info.features, info.false_accept_rate, info.auto_refit],
                 "set_by_hand": info.set_by_hand,
-                "settings": info.model.settings,
+                "settings": info.model and info.model.settings,
                 "samples": [[s.key, s.identity, s.group, s.metadata] for s in index.samples()],
                 "matches": [
                     [[match.identity, match.score, match.sample] for match in answer.matches]
                     for answer in index.identify_many(probes, k=3)
                 ],
+                "columns": [info.columns, info.columns_left_out],
+                "populations": observing.populations(index),
+                "catalogue": observing.catalogue(index),
             }
-        (folder / f"{name}.db.xz").write_bytes(lzma.compress(path.read_bytes()))
+            expected["undoing"] = observing.undo_everything(index)
+    (folder / f"{name}.db.xz").write_bytes(lzma.compress(database))
     np.save(folder / f"{name}.npy", probes)
     (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
@@ -58,6 +70,7 @@ def write_descriptors(path):
 
 
 if __name__ == "__main__":
+    os.environ["PYINDEX_MACHINE"] = MACHINE
     (newest := HERE / REVISIONS[-1]).mkdir(exist_ok=True)
     for name in CASES:
         if not (newest / f"{name}.json").exists():

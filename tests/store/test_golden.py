@@ -12,11 +12,20 @@ from alembic.config import Config
 
 import pyindex
 from pyindex.store import schema
-from tests.golden.cases import opening_options
+from tests.golden import observing
+from tests.golden.cases import FOLDERS, HOME, MACHINE, opening_options
+from tests.networks.test_networks import require
 from tests.subjects import ROOT
 
 GOLDEN = sorted(path.with_suffix("") for path in ROOT.glob("tests/golden/*/*.json"))
-every_case = pytest.mark.parametrize("case", GOLDEN, ids=lambda p: f"{p.parent.name}-{p.name}")
+
+
+def expected_of(case):
+    return json.loads(case.with_suffix(".json").read_text())
+
+
+def for_cases(cases):
+    return pytest.mark.parametrize("case", list(cases), ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
 def unpack(case, path):
@@ -44,12 +53,12 @@ def restore(case, place, scratch):
 
 
 def assert_as_released(index, case):
-    expected, info = json.loads(case.with_suffix(".json").read_text()), index.info()
+    expected, info = expected_of(case), index.info()
     assert index.check(repair=False) == pyindex.CheckReport([], [])
     assert [info.kind, info.features, info.false_accept_rate, info.auto_refit] == expected[
         "options"
     ]
-    assert (info.set_by_hand, info.model.settings) == (
+    assert (info.set_by_hand, info.model and info.model.settings) == (
         expected["set_by_hand"],
         expected["settings"],
     )
@@ -61,13 +70,56 @@ def assert_as_released(index, case):
         [pyindex.Match(name, pytest.approx(score, abs=1e-3), key) for name, score, key in matches]
         for matches in expected["matches"]
     ]
+    if "catalogue" in expected:  # It was not recorded for format 0001.
+        assert observing.catalogue(index) == expected["catalogue"]
+        assert [info.columns, info.columns_left_out] == expected["columns"]
+        assert observing.populations(index) == [
+            pytest.approx(node, abs=1e-3) for node in expected["populations"]
+        ]
 
 
-@every_case
-def test_a_released_database_opens_whole_and_answers_the_same(case, place, tmp_path):
-    with pyindex.open(restore(case, place, tmp_path), **opening_options(case.name)) as index:
-        assert_as_released(index, case)
-        index.refit()
-        key = index.add(probe := np.load(case.with_suffix(".npy"))[0], "newcomer")
-        assert index.search(probe, 1)[0].sample == key
-        assert index.check() == pyindex.CheckReport([], [])
+@pytest.fixture
+def released(case, place, tmp_path):
+    if case.name == "faces":
+        require("dlib")
+    options = opening_options(case.name, tmp_path)
+    with pyindex.open(restore(case, place, tmp_path), **options) as index:
+        yield index
+
+
+@for_cases(GOLDEN)
+def test_a_released_database_opens_whole_and_answers_the_same(case, released):
+    assert_as_released(released, case)
+    if len(released):
+        released.refit()
+    key = released.add(probe := np.load(case.with_suffix(".npy"))[0], "newcomer")
+    assert released.search(probe, 1)[0].sample == key
+    assert released.check() == pyindex.CheckReport([], [])
+
+
+@for_cases(case for case in GOLDEN if expected_of(case).get("undoing"))
+def test_a_released_history_is_undone_step_by_step_as_it_was_then(case, released):
+    steps = observing.undo_everything(released)
+    for step, expected in zip(steps, expected_of(case)["undoing"], strict=True):
+        assert step == expected
+    assert released.check(repair=False) == pyindex.CheckReport([], [])
+
+
+@for_cases(case for case in GOLDEN if case.name in FOLDERS)
+def test_following_a_released_folder_at_a_new_place_changes_only_its_paths(
+    case, released, tmp_path, monkeypatch
+):
+    """The files of the samples that were removed are there too, and must not be read again."""
+    monkeypatch.setenv("PYINDEX_MACHINE", MACHINE)
+    home, labels = tmp_path.resolve() / "moved", observing.labels(released)
+    catalogue = json.dumps(expected_of(case)["catalogue"]).replace(str(HOME), str(home))
+    calls = FOLDERS[case.name](home)
+    for method, source in calls * 2:  # The second round reads what the first one recorded.
+        changes = (
+            released.sync(source, skip_bad=True) if method == "sync" else released.scan(source)
+        )
+        assert (changes.added, changes.removed, changes.moved) == ([], [], {})
+        assert (changes.replaced, changes.relabelled) == ([], [])
+        assert observing.labels(released) == labels
+    assert observing.catalogue(released) == json.loads(catalogue)
+    assert released.check(repair=False) == pyindex.CheckReport([], [])
