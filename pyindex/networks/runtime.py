@@ -12,6 +12,10 @@ from pyindex.arrays import Floats
 from pyindex.errors import MissingExtraError, NetworkError, first_line
 from pyindex.parallel import thread_count
 
+# ONNX Runtime reports to its maker unless this is set before it is imported. It is set now, because
+# an application may import the runtime itself before the first graph is loaded.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 _sessions: WeakSet[Any] = WeakSet()
 _lock = threading.Lock()
 
@@ -64,6 +68,7 @@ class Graph:
         except ImportError:
             extra = "hf" if self._name.startswith("hf:") else "onnx"
             raise MissingExtraError.of(self._name, extra) from None
+        onnxruntime.disable_telemetry_events()  # On Windows the variable is not enough.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         # Idle threads would otherwise spin, and take the cores from the rest of the query.

@@ -127,6 +127,20 @@ def test_exported_inputs_serve_only_an_index_of_their_kind_and_network(options, 
         assert best(copy, prepared.item) == "s3"
 
 
+@pytest.mark.parametrize(
+    "importer", ["pyindex.create(sys.argv[1], features=sys.argv[2])", "import onnxruntime"]
+)
+def test_telemetry_is_off_before_onnx_runtime_is_imported(importer, path, tmp_path):
+    # A stand-in reports the switch, so that a failure of this test sends nothing either.
+    (tmp_path / "onnxruntime.py").write_text(
+        "import os\nprint(os.environ.get('ORT_DISABLE_TELEMETRY'), flush=True)\nos._exit(0)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    environment.pop("ORT_DISABLE_TELEMETRY", None)
+    file = write_onnx(tmp_path / "net.onnx", seed=0)
+    assert run_python(importer, path, file, env=environment) == "1\n"
+
+
 IN_A_CHILD = """
     import signal, warnings
     warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 warns of any fork.
