@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 
@@ -6,6 +7,28 @@ import pyindex
 from benchmarks.protocols import data_folder
 from tests.postgres import find_binaries, find_pgbouncer, running_pgbouncer, running_server
 from tests.subjects import QUICK, gallery, write_corpus
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-networks",
+        action="store_true",
+        help="fail the tests that lack a module of the group `networks`, instead of skipping them",
+    )
+
+
+def pytest_itemcollected(item):
+    if "weights" in item.fixturenames:
+        item.add_marker(pytest.mark.networks("dlib", "face_recognition_models"))
+
+
+def pytest_runtest_setup(item):
+    """CI runs `make test` before it installs the group, so these tests skip there too."""
+    give_up = pytest.fail if item.config.getoption("--require-networks") else pytest.skip
+    for mark in item.iter_markers("networks"):
+        for module in mark.args:
+            if not find_spec(module):
+                give_up(f"{module} is not installed")
 
 
 @pytest.fixture(scope="session", autouse=True)

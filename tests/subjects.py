@@ -1,5 +1,7 @@
 """Made-up subjects that are quick to index: a pattern each, seen with a shift and some noise."""
 
+import ctypes
+import os
 import subprocess
 import sys
 import textwrap
@@ -57,6 +59,25 @@ def best(index, item, **options):
 
 def contents(index):
     return {sample.key: sample.identity for sample in index.samples()}
+
+
+def obey_file_modes():
+    """Take away this process's power to write anywhere, if it is root's.
+
+    On Linux it stays root, because another user may be unable to read the modules in the clone.
+    """
+    if os.geteuid() != 0:
+        return
+    if sys.platform != "linux":
+        os.setuid(65534)
+        return
+    version_3, dac_override = 0x20080522, 1 << 1  # From <linux/capability.h>.
+    libc, header = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(version_3, 0)
+    capabilities = (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, capabilities) == 0
+    capabilities[0] &= ~dac_override  # The effective set.
+    capabilities[1] &= ~dac_override  # The permitted set, by which `os.access` judges root.
+    assert libc.capset(header, capabilities) == 0
 
 
 def python_command(code, *arguments, first="os"):

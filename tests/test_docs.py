@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -44,6 +45,8 @@ def test_the_python_examples_run(page, folder):
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "sh")], ids=lambda p: p.name)
 def test_the_shell_examples_run(page, folder, request):
     command, environment = ["bash", "-ec", examples(page, "sh")], os.environ | ENVIRONMENT
+    if "curl " in command[-1] and not shutil.which("curl"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("curl is not installed")
     if "pyindex serve" in command[-1]:
         database = request.getfixturevalue("postgres").new_database()
         environment |= {"PYINDEX_DATABASE": database, "PYINDEX_TOKEN": "a-token"}

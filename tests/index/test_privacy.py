@@ -104,10 +104,7 @@ def test_a_password_is_never_shown(postgres):
 @pytest.mark.parametrize("folder_mode", [0o555, 0o777])
 def test_a_read_only_file_is_queried_and_left_alone(folder_mode):
     code = """
-        import PIL.Image
-        if os.geteuid() == 0:  # Root may write anywhere. Modules are loaded while it can read them.
-            pyindex.open(sys.argv[1]).close()
-            os.setuid(65534)
+        obey_file_modes()
         with pyindex.open(sys.argv[1]) as index:
             print(best(index, shot(1, 9)), index.check().ok)
             try:

@@ -18,16 +18,16 @@ from pyindex.arrays import unit_rows
 from pyindex.networks import dinov2, tokens
 from pyindex.networks.network import Network
 from pyindex.networks.recipe import Recipe
-from tests.networks.test_networks import IN_A_CHILD, require
+from tests.networks.test_networks import IN_A_CHILD
 from tests.subjects import ROOT, best, gallery, python_command, run_python, shot
 
 SMALL = "hf:facebook/dinov2-small"
 CAT = Image.fromarray(photos.chelsea())
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+needs_transformers = pytest.mark.networks("torch", "transformers")
 
 
 def save_random(folder, kind="Dinov2Model", seed=0, dtype="float32", **options):
-    require("transformers")
     import torch
     import transformers
 
@@ -56,6 +56,7 @@ def by_transformers(model, picture):
     return last[0, 0].numpy(), middle.numpy(), last[0, -256:].numpy()
 
 
+@needs_transformers
 @pytest.mark.parametrize(
     "options",
     [
@@ -91,6 +92,7 @@ def test_the_stored_log_is_that_of_the_weighted_second_moments():
     )
 
 
+@pytest.mark.networks("huggingface_hub", "safetensors")
 def test_the_published_model_answers_alike_in_any_batch_and_then_needs_no_hub(path):
     names = ["astronaut", "chelsea", "coffee"]
     samples = [Sample(getattr(photos, name)()[:, 60:], name) for name in names]
@@ -106,6 +108,7 @@ def test_the_published_model_answers_alike_in_any_batch_and_then_needs_no_hub(pa
     assert run_python(code, path).split() == ["chelsea"]
 
 
+@needs_transformers
 def test_an_index_of_format_0001_keeps_its_arithmetic_and_its_one_covariance(tmp_path):
     embedding, _, last = by_transformers(save_random(tmp_path), CAT)
     old = replace(Network.named(f"hf:{tmp_path}"), recipe=Recipe.from_stored(None))
@@ -121,6 +124,7 @@ def test_an_index_of_format_0001_keeps_its_arithmetic_and_its_one_covariance(tmp
     np.testing.assert_allclose(spd.unpack(arrays["tokens"]), expected, atol=1e-3)
 
 
+@needs_transformers
 def test_with_rotate_a_quarter_turn_changes_nothing(tmp_path, path):
     save_random(tmp_path / "model")
     options = {"features": f"hf:{tmp_path / 'model'}", "rotate": True, "precision": "float32"}
@@ -128,6 +132,7 @@ def test_with_rotate_a_quarter_turn_changes_nothing(tmp_path, path):
         assert index.identify(np.rot90(shot(2, 1))).matches[0].score > 0.99
 
 
+@needs_transformers
 def test_a_model_can_move_but_not_change_and_answers_in_a_forked_child(path, tmp_path):
     save_random(folder := tmp_path / "model")
     code = """
@@ -142,6 +147,7 @@ def test_a_model_can_move_but_not_change_and_answers_in_a_forked_child(path, tmp
         index.identify(shot(1, 0))
 
 
+@needs_transformers
 def test_a_processor_without_vnni_gives_the_same_answers(path, tmp_path):
     if not (qemu := shutil.which("qemu-x86_64-static")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("QEMU is not installed")
@@ -153,6 +159,7 @@ def test_a_processor_without_vnni_gives_the_same_answers(path, tmp_path):
     assert float(printed) > 0.99
 
 
+@needs_transformers
 def test_other_models_and_sizes_are_refused_with_the_cause(tmp_path, path):
     save_random(folder := tmp_path / "model")
     with pytest.raises(NetworkError, match="multiple of 14"):

@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 import numpy as np
 import onnx
@@ -15,11 +14,6 @@ from benchmarks import protocols
 from pyindex import Cropped, InputError, NetworkError, Sample
 from pyindex.cli import main
 from tests.subjects import QUICK, best, gallery, run_python, shot
-
-
-def require(module):
-    if not find_spec(module):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{module} is not installed")
 
 
 def small_pixels(picture):
@@ -167,7 +161,7 @@ def test_a_forked_child_answers_by_onnx_and_can_load_it_again(path, tmp_path):
 
 @pytest.fixture
 def weights():
-    require("dlib")
+    """A test that uses this is given the mark `networks` in conftest.py."""
     return protocols.face_weights()
 
 

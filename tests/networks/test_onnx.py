@@ -13,7 +13,6 @@ from skimage import data as photos
 import pyindex
 from pyindex import InputError, NetworkError, Sample
 from pyindex.cli import main
-from tests.networks.test_networks import require
 from tests.subjects import ROOT, best, gallery, shot
 
 
@@ -104,8 +103,8 @@ def test_pixels_take_over_from_a_network_that_sees_nothing(path):
         assert [best(index, shot(subject, 9)) for subject in range(8)] == sorted(index.identities())
 
 
+@pytest.mark.networks("timm", "onnxscript")
 def test_the_example_brings_a_timm_model(tmp_path, path):
-    require("timm")
     command = [sys.executable, ROOT / "examples/export_timm.py", "resnet18.a1_in1k", "net.onnx"]
     printed = subprocess.run(
         command, cwd=tmp_path, capture_output=True, text=True, check=True

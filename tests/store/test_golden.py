@@ -14,7 +14,6 @@ import pyindex
 from pyindex.store import schema
 from tests.golden import observing
 from tests.golden.cases import FOLDERS, HOME, MACHINE, opening_options
-from tests.networks.test_networks import require
 from tests.subjects import ROOT
 
 GOLDEN = sorted(path.with_suffix("") for path in ROOT.glob("tests/golden/*/*.json"))
@@ -25,7 +24,9 @@ def expected_of(case):
 
 
 def for_cases(cases):
-    return pytest.mark.parametrize("case", list(cases), ids=lambda p: f"{p.parent.name}-{p.name}")
+    marks = {"faces": [pytest.mark.networks("dlib", "face_recognition_models")]}
+    params = [pytest.param(case, marks=marks.get(case.name, [])) for case in cases]
+    return pytest.mark.parametrize("case", params, ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
 def unpack(case, path):
@@ -80,8 +81,6 @@ def assert_as_released(index, case):
 
 @pytest.fixture
 def released(case, place, tmp_path):
-    if case.name == "faces":
-        require("dlib")
     options = opening_options(case.name, tmp_path)
     with pyindex.open(restore(case, place, tmp_path), **options) as index:
         yield index

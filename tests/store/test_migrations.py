@@ -109,9 +109,7 @@ def test_a_migration_does_not_hide_damage(released):
 def test_a_read_only_released_file_is_queried_and_left_alone():
     code = """
         from tests.store.test_golden import assert_as_released
-        if os.geteuid() == 0:  # Root may write anywhere. Modules are loaded while it can read them.
-            import alembic.command, alembic.config, sqlalchemy.dialects.sqlite
-            os.setuid(65534)
+        obey_file_modes()
         with pyindex.open(sys.argv[1]) as index:
             assert_as_released(index, Path(sys.argv[1]))
             where = {"site": "Ma\\u0301laga"}
@@ -122,7 +120,7 @@ def test_a_read_only_released_file_is_queried_and_left_alone():
         for suffix in (".json", ".npy"):
             shutil.copy(EDITED.with_suffix(suffix), folder)
         before = path.read_bytes()
-        path.chmod(0o444), path.parent.chmod(0o755)
+        path.chmod(0o444), path.parent.chmod(0o555)
         assert run_python(code, path) == "s5 2\n"
         assert path.read_bytes() == before
 
