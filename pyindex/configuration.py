@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
 
 from pyindex.errors import InputError
+from pyindex.forking import cached_property
 from pyindex.kinds import KindSpec, kind_named, network_kind
 from pyindex.learning.hyperparameters import Overrides
 from pyindex.networks.network import Network

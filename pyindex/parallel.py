@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from pyindex.forking import ForkSafeLock
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -64,7 +66,7 @@ class _BlasLimit:
     """Limits BLAS's threads for the process. The first user sets it, and the last restores it."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+        self._lock, self._users, self._restore = ForkSafeLock(), 0, ExitStack()
 
     @contextmanager
     def to(self, threads: int) -> Iterator[None]:
@@ -90,4 +92,3 @@ def _blas() -> Any:
 
 
 _blas_limit = _BlasLimit()
-os.register_at_fork(after_in_child=lambda: setattr(_blas_limit, "_lock", threading.Lock()))

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -13,6 +12,7 @@ from pyindex.arrays import ArrayDict, Floats, stacked
 from pyindex.descriptors.feature import Batch, Feature, SearchSpace, StoredAs, search_space_for
 from pyindex.descriptors.vectors import Position
 from pyindex.errors import InputError
+from pyindex.forking import cached_property
 from pyindex.kernels import native
 
 # Recordings drift between sittings. A gallery from one sitting cannot show that, and its folds

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from pyindex.arrays import Floats, Ints
+from pyindex.forking import cached_property
 from pyindex.learning.folds import Fold, identity_folds, sample_folds, subsample
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.transforms.embedding import (

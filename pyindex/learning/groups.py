@@ -1,12 +1,12 @@
 """An index from each label to its rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, ranges
+from pyindex.forking import cached_property
 from pyindex.kernels import native
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from pyindex.arrays import ArrayDict, ArrayRows, Floats, quantise, stacked
 from pyindex.descriptors.feature import Batch, Feature, InParts
+from pyindex.forking import cached_property
 from pyindex.jobs import Job, batched
 from pyindex.learning.calibration.fitting import Calibration
 from pyindex.learning.calibration.tails import StrangerTails

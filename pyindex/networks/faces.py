@@ -1,7 +1,5 @@
 """Finding and aligning faces with dlib, and embedding them with its network or a user's."""
 
-import os
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +9,7 @@ from PIL import Image
 
 from pyindex.arrays import ArrayDict, Bytes, Floats, unit_rows
 from pyindex.errors import InputError, MissingExtraError, NetworkError, first_line
+from pyindex.forking import ForkSafeLock
 from pyindex.networks.onnx import OnnxNetwork
 from pyindex.readers.decoding import upright_image
 from pyindex.readers.reader import Box
@@ -26,8 +25,7 @@ _SAME_TRACK_BY_DLIB, _SAME_TRACK = 0.92, 0.45  # Cosines. The second suits ArcFa
 _SEARCHED_SIDE = 1600  # Larger photos are shrunk to this, which is quicker and misses tiny faces.
 _SMALL = 800  # The detector finds faces of 80 pixels and up, so a smaller photo is doubled.
 
-_lock = threading.Lock()  # dlib's models keep their working state inside them.
-os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
+_lock = ForkSafeLock()  # dlib's models keep their working state inside them.
 
 
 class FaceModel:

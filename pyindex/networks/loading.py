@@ -1,13 +1,12 @@
 """Networks are loaded once in a process, and again when their files change."""
 
-import os
-import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from pyindex.errors import NetworkError
+from pyindex.forking import ForkSafeLock
 from pyindex.networks import dinov2, faces, onnx
 from pyindex.networks.model import Model
 from pyindex.networks.recipe import Recipe
@@ -15,8 +14,7 @@ from pyindex.networks.runtime import stamp
 
 Stamps: TypeAlias = dict[Path, tuple[int, ...]]
 
-_lock = threading.Lock()
-os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
+_lock = ForkSafeLock()
 
 
 def load(name: str, weights: str | None, recipe: Recipe) -> Model:

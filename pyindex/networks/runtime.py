@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from weakref import WeakSet
 
 from pyindex.arrays import Floats
 from pyindex.errors import MissingExtraError, NetworkError, first_line
+from pyindex.forking import ForkSafeLock, after_fork
 from pyindex.parallel import thread_count
 
 # ONNX Runtime reports to its maker unless this is set before it is imported. It is set now, because
@@ -17,17 +17,16 @@ from pyindex.parallel import thread_count
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _sessions: WeakSet[Any] = WeakSet()
-_lock = threading.Lock()
+_lock = ForkSafeLock()
 
 
-def _after_fork() -> None:
+def _keep_sessions() -> None:
     """A forked child must never free a session, which would wait for its parent's threads."""
-    globals().update(_lock=threading.Lock())
     for session in _sessions:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
-os.register_at_fork(after_in_child=_after_fork)
+after_fork(_keep_sessions)
 
 
 class Graph:

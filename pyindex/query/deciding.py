@@ -3,13 +3,13 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyindex.arrays import Bools, Floats, Ints
+from pyindex.forking import cached_property
 from pyindex.learning.calibration import own_spread
 from pyindex.learning.calibration.fitting import POOLS, Calibration
 from pyindex.learning.calibration.own_spread import Hull

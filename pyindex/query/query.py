@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from pyindex.arrays import ArrayDict, Bools, Floats, Ints
 from pyindex.configuration import Configuration
+from pyindex.forking import cached_property
 from pyindex.jobs import Job, batched, numbered_batches
 from pyindex.learning.mht.local_models import RERANKED, LocalModel
 from pyindex.learning.transforms.subspaces import to_unit_sphere

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pyindex.arrays import Ints
+from pyindex.forking import cached_property
 from pyindex.models.stored import StoredSamples
 from pyindex.query.deciding import Decider
 from pyindex.search.gallery import Gallery

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from pyindex.arrays import Floats
 from pyindex.errors import InputError
+from pyindex.forking import cached_property
 from pyindex.readers.clocks import is_clock, seldom_falls
 from pyindex.readers.reader import Columns, Layout
 from pyindex.readers.tables import Table

@@ -5,7 +5,6 @@ import math
 import os
 import re
 import struct
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +16,7 @@ from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 from pyindex.arrays import Bytes, finite_array, row_blocks
 from pyindex.errors import InputError, MissingExtraError
+from pyindex.forking import ForkSafeLock
 from pyindex.readers import depth, tiff
 from pyindex.readers.orientation import orientation_turn
 from pyindex.readers.samples import uncropped
@@ -43,8 +43,7 @@ _DECODING_ERRORS = (
 _BOMB_ERRORS = (Image.DecompressionBombError, Image.DecompressionBombWarning)
 _CAUGHT = (*_DECODING_ERRORS, *_BOMB_ERRORS)
 
-_limit_lock = threading.Lock()
-os.register_at_fork(after_in_child=lambda: globals().update(_limit_lock=threading.Lock()))
+_limit_lock = ForkSafeLock()
 
 
 def upright_pixels(item: Any, min_side: int) -> Bytes:

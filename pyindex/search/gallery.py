@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from pyindex.arrays import ArrayDict, Bools, Floats, Ints
+from pyindex.forking import cached_property
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.models.version import ModelVersion

@@ -1,11 +1,9 @@
 """A gallery as the MHT's nodes see it. Their vectors are made when a query first needs them."""
 
-import threading
-from functools import cached_property
-
 import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, ranges
+from pyindex.forking import ForkSafeLock, cached_property
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.scoring import IdentityScorer, lengths_of
 from pyindex.models.stored import StoredSamples
@@ -82,7 +80,7 @@ class _VectorCache:
         self.table: tuple[Floats, Ints] = np.zeros((0, 0), np.float32), np.zeros(0, np.int64)
         """Each slot's vector and sample id."""
         self._slots: dict[int, int] = {}
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
 
     def missing(self, ids: Ints) -> Ints:
         return np.array(sorted(set(ids.tolist()).difference(self._slots)), np.int64)

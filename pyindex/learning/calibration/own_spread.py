@@ -6,12 +6,12 @@ no others like it, a subspace learns the camera or the species in place of the i
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pyindex.arrays import Floats
+from pyindex.forking import cached_property
 
 MOST_SAMPLES = 32  # Of one identity. More fill its hull better, and slow its first query.
 

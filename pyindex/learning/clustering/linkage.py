@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pyindex.arrays import Floats, Ints, dense_labels, unit_rows
+from pyindex.forking import cached_property
 from pyindex.kernels import native
 from pyindex.learning.groups import GroupIndex
 

@@ -1,13 +1,13 @@
 """Fitting a node's model to the reduced descriptors of its samples, and testing it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
+from pyindex.forking import cached_property
 from pyindex.learning.calibration.fitting import calibrate_on_folds
 from pyindex.learning.fold_fitter import ClosedSetFold, FoldFitter
 from pyindex.learning.folds import Fold, holding_units, subsample

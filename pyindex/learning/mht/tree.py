@@ -1,9 +1,9 @@
 """The Model Hierarchical Tree (MHT) of Zhu Li: which model answers in each cell."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from pyindex.arrays import Floats, Ints
+from pyindex.forking import cached_property
 from pyindex.learning.mht.cells import KdCells, VoronoiCells
 from pyindex.learning.mht.local_models import LocalModel
 from pyindex.learning.transforms.subspaces import to_unit_sphere

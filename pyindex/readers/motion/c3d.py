@@ -1,8 +1,6 @@
 """This module reads the markers of a C3D file, which has no skeleton, through the `c3d` package."""
 
-import os
 import re
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +10,7 @@ import numpy as np
 
 from pyindex.arrays import Floats
 from pyindex.errors import InputError, MissingExtraError, first_line
+from pyindex.forking import ForkSafeLock
 from pyindex.readers.motion.skeleton import MAX_POINTS
 from pyindex.readers.motion.upright import TO_Y_UP, channel_names, facing_forward, up_evidence
 
@@ -23,13 +22,7 @@ _COMPUTED = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS", "M
 _PRIORS = {"X": (0.9, 0, 0), "Z": (-1, 0, 0.9)}
 _NO_PRIOR = (-1, 0, 0.1)
 _CLEAR_LEAD = 0.15
-_WARNINGS_LOCK = threading.Lock()  # Warning filters are global, so threads take turns.
-if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a reading thread.
-    os.register_at_fork(
-        before=_WARNINGS_LOCK.acquire,
-        after_in_parent=_WARNINGS_LOCK.release,
-        after_in_child=_WARNINGS_LOCK.release,
-    )
+_WARNINGS_LOCK = ForkSafeLock()  # Warning filters are global, so threads take turns.
 
 
 def read_c3d(

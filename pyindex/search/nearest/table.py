@@ -1,13 +1,14 @@
 """Labelled vectors that never change, so that any number of threads can search them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import faiss
 import numpy as np
 
 from pyindex.arrays import ArrayDict, Floats, Ints, unit_rows
+from pyindex.forking import cached_property
 from pyindex.kernels import native
 from pyindex.parallel import thread_count
 from pyindex.search.nearest.ivf import Ivf, SearchParameters
