@@ -1,10 +1,11 @@
 """Builds and copies work in scratch files beside the database, under a lock."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 from pyindex.errors import BusyError, StorageError
 from pyindex.store.location import Location
@@ -21,16 +22,21 @@ def claimed(path: Path, name: str) -> Iterator[None]:
     lock = Path(f"{path}-lock")
     with ExitStack() as stack:
         with file_errors(name):
-            lock.touch(mode=0o600)
-            try:
-                file = stack.enter_context(lock.open())
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
-                    raise BlockingIOError  # Its last holder deleted it, and another made it anew.
-            except (BlockingIOError, FileNotFoundError):
-                raise BusyError(f"{name}: another process is building it.") from None
+            # NFS grants an exclusive lock only on a file that is open for writing.
+            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+            stack.callback(os.close, descriptor)
+            if not (lock_descriptor(descriptor, blocking=False) and _is_at(descriptor, lock)):
+                raise BusyError(f"{name}: another process is building it.")
             stack.callback(lock.unlink, missing_ok=True)
         yield
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    """A holder deletes the lock's file as it leaves, so the one that was opened may be obsolete."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def replacement(path: Path) -> Path:
