@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import sqlalchemy as sa
 
 from pyindex.store import samples as sample_rows
+from pyindex.store.backends import engines
 from pyindex.store.codec import is_intact, row_digest
 from pyindex.store.samples import SampleRow
 from pyindex.store.schema import (
@@ -42,8 +43,9 @@ def audit(txn: Transaction) -> Audit:
             " backup, or `configure` both the false-accept rate and automatic refits."
         )
     if txn.connection.dialect.name == "sqlite":
-        verdicts = txn.execute(sa.text("PRAGMA integrity_check(5)")).scalars()
-        found.lost += [f"the file: {verdict}" for verdict in verdicts if verdict != "ok"]
+        driver = txn.connection.connection.driver_connection
+        assert driver
+        found.lost += [f"the file: {problem}" for problem in engines.integrity_problems(driver, 5)]
     names = {}
     for id_, name, checksum in txn.execute(sa.select(identities)):
         names[id_] = name

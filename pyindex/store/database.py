@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import time
 import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -13,7 +12,7 @@ import sqlalchemy as sa
 
 from pyindex.errors import StorageError
 from pyindex.store import migrate, schema
-from pyindex.store.backends import engines, forks, read_only, vacuum
+from pyindex.store.backends import engines, forks, read_only
 from pyindex.store.backends.engines import ReadOnlyError
 from pyindex.store.location import Location
 from pyindex.store.transaction import State, Transaction
@@ -157,16 +156,14 @@ class Database:
         """
         if not self.location.path or read_only.is_read_only(self.location.path):
             return True
-        deadline = time.monotonic() + patience
         with self.guarded(), closing(self._engine.raw_connection()) as connection:
-            while not (done := engines.truncate_wal(connection)) and time.monotonic() < deadline:
-                time.sleep(0.002)
-        return done
+            return engines.truncate_wal(connection, patience)
 
-    def rewrite(self) -> None:
+    def scrub(self, patience: float) -> None:
+        """Zero stray copies of rows in a SQLite file, waiting `patience` seconds for readers."""
         assert self.location.path
         with self.guarded():
-            vacuum.vacuum(self.location.path)
+            engines.scrub_file(self.location.path, patience)
 
     def close(self) -> None:
         self._closed = True

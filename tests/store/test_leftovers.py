@@ -1,6 +1,5 @@
 """Files beside an index, and in the temporary folder."""
 
-import os
 import subprocess
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyindex
 from pyindex import Sample
 from pyindex.search import cache, snapshots
 from pyindex.store.location import Location
-from tests.subjects import QUICK, ROOT, gallery, python_command, run_python, shot
+from tests.subjects import QUICK, ROOT, gallery, python_command, shot
 
 
 def test_a_removal_deletes_an_interrupted_build_but_not_a_running_one(index, place):
@@ -35,28 +34,8 @@ def test_nothing_of_an_overwritten_index_stays_in_the_file(path):
         for first in range(0, len(names), 200):
             some = names[first : first + 200]
             index.add_many([Sample(random.normal(size=8), name, name) for name in some])
-    size = path.stat().st_size
     pyindex.create(path, overwrite=True).close()
     assert b"PERSON" not in path.read_bytes()
-    assert path.stat().st_size < size / 2
-
-
-@pytest.mark.parametrize("largest_in_memory", [0, 1 << 30])
-def test_a_rewrite_keeps_out_of_the_temporary_folder(path, tmp_path, largest_in_memory):
-    pyindex.build(gallery(3, 2), path, **QUICK).close()
-    code = """
-        from pyindex.store import database
-        if hasattr(database, "vacuum"):
-            database.vacuum._LARGEST_IN_MEMORY = int(sys.argv[2])
-        with pyindex.open(sys.argv[1]) as index:
-            with index._database.connect(write=True) as connection:  # More than SQLite's cache.
-                connection.exec_driver_sql("CREATE TABLE theirs AS SELECT randomblob(40000000)")
-            os.utime(os.environ["SQLITE_TMPDIR"], (0, 0))
-            index._database.rewrite()
-    """
-    (temporary := tmp_path / "temporary").mkdir()
-    run_python(code, path, largest_in_memory, env={**os.environ, "SQLITE_TMPDIR": str(temporary)})
-    assert temporary.stat().st_mtime == 0  # Making a file there would have changed it.
 
 
 def test_only_our_own_files_are_discarded_with_the_cache(tmp_path):
