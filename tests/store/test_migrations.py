@@ -27,10 +27,11 @@ def released(place, tmp_path):
 def next_revision(tmp_path, monkeypatch):
     """Adds a revision with the given body."""
 
-    def add(body):
+    def add(body, rewrites=()):
         folder = shutil.copytree(ROOT / "migrations", tmp_path / "migrations")
         (folder / "versions/next.py").write_text(
             f"from alembic import op\nrevision, down_revision = 'next', {schema.REVISIONS[-1]!r}\n"
+            f"rewrites = {rewrites!r}\n"
             f"def upgrade():\n    {body}"
         )
         monkeypatch.setattr(migrate, "scripts_folder", lambda: folder)

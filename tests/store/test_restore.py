@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -8,6 +9,7 @@ import pyindex
 from pyindex.store.backends import engines
 from pyindex.store.database import Database
 from pyindex.store.location import Location
+from tests.store.test_storage import sql
 from tests.subjects import QUICK, best, gallery, run_python, shot
 
 PAGE = 8192
@@ -81,6 +83,39 @@ def test_a_model_number_is_not_used_again(index, place, tmp_path):
     pyindex.create(place, overwrite=True, **QUICK).close()
     index.add(shot(0, 0), "s0")
     assert index.identify(shot(0, 9)).model == 5
+
+
+def restore_and_undo_a_stale_edit(index, backup, place, damage=lambda: None):
+    stale = index.rename("s0", "ada")
+    damage()
+    backup.copy(place, overwrite=True)
+    later = [index.rename(f"s{n}", f"renamed {n}").id for n in range(1, 6)]
+    assert min(later) > stale.id
+    with pytest.raises(pyindex.NotFoundError):
+        index.undo(stale.id)
+    assert index.check() == WHOLE
+
+
+def test_an_edits_id_is_not_used_again(index, place, tmp_path):
+    index.backup(tmp_path / "backup.db")
+    for old, new in pairwise(["s7", "a", "b", "c"]):
+        index.rename(old, new)
+    with pyindex.open(tmp_path / "backup.db") as backup:
+        restore_and_undo_a_stale_edit(index, backup, place)
+
+
+@pytest.mark.parametrize("table", ["pyindex_state", "pyindex_changes", "pyindex_models"])
+def test_an_edits_id_is_not_used_again_after_damage(backup, path, table):
+    def damage():
+        sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
+        zero(
+            path, sql(path, f"SELECT rootpage - 1 FROM sqlite_master WHERE name = '{table}'")[0][0]
+        )
+
+    with pyindex.open(path) as index:
+        for old, new in pairwise(["s7", "a", "b", "c"]):
+            index.rename(old, new)
+        restore_and_undo_a_stale_edit(index, backup, path, damage)
 
 
 def test_a_build_over_a_damaged_file_takes_the_next_model_number(backup, path):

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -17,29 +17,42 @@ from pyindex.store.transaction import Operation, State, Transaction, insert_rows
 _ROWS_AT_ONCE = 500
 
 
+class Counters(NamedTuple):
+    """How far a replaced index had counted. Its users may still hold model ids and edit ids."""
+
+    next_model_id: int
+    revision: int
+    """An edit's id is the revision of its commit."""
+
+
 def copy_rows(
-    source: Database, target: Database, overwrite: bool, renumber: bool, next_model_id: int = 0
+    source: Database,
+    target: Database,
+    overwrite: bool,
+    renumber: bool,
+    used: Counters | None = None,
 ) -> State:
     """Replace the target's rows with a snapshot of the source's, and return the new state.
 
-    Later models never reuse an id that the target has used, or one below `next_model_id`. The
-    copied model keeps its id, unless `renumber` gives it the first unused one.
+    Later models and revisions go on from above the target's, or from above `used` if the target is
+    new. The copied model keeps its id, unless `renumber` gives it the first unused one.
     """
     # The writer comes first, so that no write is lost if two URLs name one index.
     with target.connect(write=True) as writer:
         if replaces := migrate.stored_revision(writer, target.name) is not None:
             if not overwrite:
                 raise already_exists(target.name)
-            next_model_id = first_unused_model_id(writer)
+            used = read_counters(writer)
         clear(writer, target.name)
-        lowest_model_id = next_model_id if renumber else 0
+        lowest_model_id = used.next_model_id if used and renumber else 0
         with closing(_snapshot(source, lowest_model_id)) as batches:
             for table, rows in batches:
                 insert_rows(writer, table, rows)
         txn = Transaction(writer, target.name)
-        if next_model_id:
+        if used:
             state, shift = txn.state, _model_id_shift(txn.state, lowest_model_id)
-            state.next_model_id = max(state.next_model_id + shift, next_model_id)
+            state.next_model_id = max(state.next_model_id + shift, used.next_model_id)
+            state.revision = max(state.revision, used.revision)
             state.model_id, state.lease_model_id = state.model_id and state.model_id + shift, None
             txn.log(Operation.EVERYTHING)
         if replaces:
@@ -52,6 +65,7 @@ def copy_and_migrate(source: Database, scratch: Database) -> None:
     """Copy a read-only index of an older format as it is, and migrate the copy."""
     with scratch.connect(write=True, cascade=False) as writer:
         with source.connect(write=False) as reader:
+            migrate.hold_format(reader)
             migrate.upgrade(writer, scratch.name, migrate.stored_revision(reader, source.name))
             for table in migrate.stored_tables(reader):
                 for rows in _batches(reader, table, shift=0):
@@ -59,11 +73,22 @@ def copy_and_migrate(source: Database, scratch: Database) -> None:
         migrate.upgrade(writer, scratch.name)
 
 
-def first_unused_model_id(connection: sa.Connection) -> int:
-    """Return the next model id, even from a damaged index or one of an older format."""
-    counter = connection.scalar(sa.select(schema.state.c.next_model_id))
-    last = connection.scalar(sa.select(sa.func.max(schema.models.c.id)))
-    return max(counter if isinstance(counter, int) else 1, (last or 0) + 1)
+def read_counters(connection: sa.Connection) -> Counters:
+    """Read the counters, even from a damaged index or one of an older format."""
+
+    def highest(column: sa.Column[int]) -> int:
+        try:
+            value = connection.scalar(sa.select(sa.func.max(column)))
+        except sa.exc.DatabaseError as error:
+            if getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                return 0
+            raise
+        return value if isinstance(value, int) else 0
+
+    return Counters(
+        next_model_id=max(highest(schema.state.c.next_model_id), highest(schema.models.c.id) + 1),
+        revision=max(highest(schema.state.c.revision), highest(schema.changes.c.revision)),
+    )
 
 
 def clear(connection: sa.Connection, name: str) -> None:
@@ -72,9 +97,8 @@ def clear(connection: sa.Connection, name: str) -> None:
     The rows are deleted first, so that damaged ones cannot stop the migration.
     """
     if migrate.stored_revision(connection, name):
-        for table in reversed(schema.tables.sorted_tables):
-            if connection.dialect.has_table(connection, table.name):
-                connection.execute(table.delete())
+        for table_name in reversed(migrate.table_names(connection)):
+            connection.execute(sa.table(table_name).delete())
     migrate.upgrade(connection, name)
 
 

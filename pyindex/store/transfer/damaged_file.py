@@ -32,7 +32,7 @@ def needs_new_pages(target: Database) -> bool:
         try:
             if connection.execute(foreign_tables).fetchall():
                 return False
-            return connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]
+            return bool(engines.integrity_problems(connection, 1))
         except sqlite3.DatabaseError as error:
             if not error.sqlite_errorname.startswith(_CORRUPTION_CODES):
                 raise
@@ -45,9 +45,9 @@ def replace_pages(source: Database, target: Database, renumber: bool) -> None:
     The caller must have claimed the target's scratch files.
     """
     assert target.location.path
-    next_model_id = 1
+    used = copying.Counters(next_model_id=1, revision=0)
     with suppress(StorageError), target.connect(write=False) as connection:
-        next_model_id = copying.first_unused_model_id(connection)
+        used = copying.read_counters(connection)
     page_size = _page_size(target)
     path = scratch_files.replacement(target.location.companion(scratch_files.SUFFIX))
     with scratch_files.file_errors(target.name):
@@ -56,7 +56,7 @@ def replace_pages(source: Database, target: Database, renumber: bool) -> None:
             path.touch(mode=0o600)
             with closing(Database(Location.file(path, target.name))) as pages:
                 pages.pragma(f"page_size = {page_size or _page_size_of_wal(target.location.path)}")
-                copying.copy_rows(source, pages, True, renumber, next_model_id)
+                copying.copy_rows(source, pages, True, renumber, used)
                 pages.pragma("journal_mode = WAL")
             if not page_size:
                 _copy_header(path, target.location.path)
