@@ -164,6 +164,16 @@ class Configuration:
         config.kind_spec.search_space(str(config.features), [], config.overrides)
         return config
 
+    def first_difference(self, given: Mapping[str, Any]) -> str | None:
+        """Return the name of one of these `BuildOptions` that this configuration does not have."""
+        network, recipe = Network.named(given.get("features")), self.network and self.network.recipe
+        parsed = Recipe.checked({name: given[name] for name in NETWORK_OPTIONS if name in given})
+        wanted = dict(given) | {name: getattr(parsed, name) for name in NETWORK_OPTIONS}
+        wanted["features"] = network.name if network else given.get("features")
+        wanted["columns"] = _checked_columns(given.get("columns"), self.kind)
+        own = vars(self) | vars(self.overrides) | (vars(recipe) if recipe else {})
+        return next((n for n in given if n != "weights" and wanted[n] != own.get(n)), None)
+
     def for_call(self, network: Network | None, face: str | None) -> "Configuration":
         """The configuration for one call, with the caller's network and choice of face."""
         config = self

@@ -1,6 +1,6 @@
 """What the index returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
@@ -127,6 +127,10 @@ class StoredSample:
     """When its photo was taken, from EXIF. This is the camera's own clock, with no time zone."""
     added: datetime | None = field(default=None, compare=False)
     """When it was stored, in UTC. A sample that version 0.1.0 stored has none."""
+    missing: bool = field(default=False, compare=False)
+    """Whether the last scan or sync found no file with its picture. It still answers queries."""
+    id: int = field(default=0, compare=False)
+    """A number that never changes and is never given to another sample, as a key may be."""
 
 
 @dataclass(frozen=True)
@@ -146,15 +150,17 @@ class Edit:
     time: datetime
     """When it was made, in UTC."""
     action: str
-    """One of "label", "reject", "update", "rename" and "merge"."""
+    """One of "label", "accept", "reject", "update", "rename", "merge" and "remove"."""
     identity: str | None
     """The name that the samples or the identity got, or that was rejected."""
     previous: str | None
     """The name that a rename or a merge retired."""
     keys: list[str]
-    """The samples that it changed. A rename lists none."""
+    """The samples that it changed. A rename and a removal list none."""
     undone: datetime | None = None
     """When it was undone, if it was."""
+    removed: int = 0
+    """How many samples a removal took. Nothing else is kept about it."""
 
     def __str__(self) -> str:
         which = repr(self.keys[0]) if len(self.keys) == 1 else f"{len(self.keys):,} samples"
@@ -162,11 +168,27 @@ class Edit:
             "label": f"labelled {which} as {self.identity!r}"
             if self.identity
             else f"unlabelled {which}",
+            "accept": f"accepted the suggestion{'s' * (len(self.keys) > 1)} for {which}",
+            "remove": f"removed {self.removed:,} sample{'s' * (self.removed > 1)}",
             "reject": f"rejected {self.identity!r} for {which}",
             "update": f"corrected {which}",
             "rename": f"renamed {self.previous!r} to {self.identity!r}",
             "merge": f"merged {self.previous!r} into {self.identity!r}",
         }[self.action]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a person saw when they decided on an edit. It is refused if any of this has changed."""
+
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    """The identity of each of these samples, by its key. It is None for an unlabelled one."""
+    ids: Mapping[str, int] = field(default_factory=dict)
+    """The `id` of each of these samples, by its key, which a scan may give to another picture."""
+    identities: Sequence[str] = ()
+    """Identities that exist."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """The number of samples of each of these identities."""
 
 
 @dataclass(frozen=True)
@@ -176,11 +198,11 @@ class Changes:
     added: list[str] = field(default_factory=list)
     """These samples are new."""
     replaced: list[str] = field(default_factory=list)
-    """Their files' contents changed."""
+    """Their files hold other pictures now, or were turned or enlarged."""
     relabelled: list[str] = field(default_factory=list)
     """The corpus now gives them another identity, group or metadata."""
     removed: list[str] = field(default_factory=list)
-    """Their files have left the corpus."""
+    """Their files have left the corpus, and nobody had decided about them; or they were pruned."""
     unchanged: list[str] = field(default_factory=list)
     """The index already had these as they are."""
     skipped: list[str] = field(default_factory=list)
@@ -188,7 +210,15 @@ class Changes:
     ignored: list[str] = field(default_factory=list)
     """The corpus's files that are not samples, such as a README."""
     moved: dict[str, str] = field(default_factory=dict)
-    """The new key of each sample whose file moved inside its corpus, by its old key."""
+    """The new key of each sample whose file moved, by its old key."""
+    missing: list[str] = field(default_factory=list)
+    """These stay, though no file has their pictures now."""
+    returned: list[str] = field(default_factory=list)
+    """These were missing, and their files are back."""
+    copies: list[str] = field(default_factory=list)
+    """The paths of new files that show a sample which another file of the corpus shows."""
+    excluded: list[str] = field(default_factory=list)
+    """The paths of files that were left out because they show someone who was removed."""
 
     def extend(self, later: "Changes") -> None:
         """Add the keys of a later part of the same call."""

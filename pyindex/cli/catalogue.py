@@ -1,10 +1,8 @@
 """These commands go from unlabelled samples to a catalogue, and take edits back."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +13,6 @@ from pyindex.cli import common, show
 from pyindex.cli.ask import verdict_of
 from pyindex.cli.common import command
 from pyindex.cli.make import new_index
-from pyindex.networks.network import Network
 from pyindex.readers.samples import normalised
 
 _KEYS_SHOWN = 3
@@ -24,46 +21,25 @@ _KEYS_SHOWN = 3
 @command("scan photos.db archive/ --features hf:facebook/dinov2-small")
 @common.database
 @click.argument("source")
+@common.prune
 @common.yes
 @new_index
-def scan(database: str, source: str, yes: bool, as_json: bool, **options: Any) -> None:
+def scan(database: str, source: str, prune: bool, yes: bool, as_json: bool, **options: Any) -> None:
     """Store a folder's samples with no identity, or follow what has changed in it.
 
-    If the index does not exist, it is made, with the options of `create`.
+    If the index does not exist, it is made, with the options of `create`. If it does, a rate
+    or a choice of automatic refits is stored, and any other option must be as the index has it.
     """
-    approve = common.approving_removals(yes)
-    with _opened_or_made(database, source, options) as index, common.progress_bar() as progress:
-        changes = index.scan(source, progress=progress, before_removing=approve)
+    approve = common.approving_removals(yes, prune)
+    click.Path(exists=True).convert(source, None, None)
+    index = pyindex.create(database, exist_ok=True, **common.given(options))
+    with index, common.progress_bar() as progress:
+        changes = index.scan(source, prune=prune, progress=progress, before_removing=approve)
         waiting = index.info().unlabelled
     advice = (
         f"{waiting:,} unlabelled. `pyindex serve` shows them, and `pyindex clusters` groups them."
     )
     show.result(as_json, changes, *show.changes(changes, False), *[advice] * bool(waiting))
-
-
-@contextmanager
-def _opened_or_made(database: str, source: str, options: dict[str, Any]) -> Iterator[pyindex.Index]:
-    """The command that made an index can be repeated, so options that agree with it are allowed."""
-    click.Path(exists=True).convert(source, None, None)
-    given, index = common.given(options), None
-    if given["overwrite"] or "://" in database or "=" in database or not Path(database).exists():
-        with suppress(pyindex.ConflictError):
-            index = pyindex.create(database, **given)
-    if index is None:
-        wanted = Network.named(given.get("features"))
-        index = pyindex.open(database)
-        asked = (
-            given.get("kind", index.kind),
-            wanted.name if wanted else given.get("features", index.features),
-        )
-        if asked != (has := (index.kind, index.features)):
-            index.close()
-            raise pyindex.ConflictError(
-                f"{index.name}: it has the kind {has[0]} and the features {has[1]}. Leave those"
-                " options out, or name a new database."
-            )
-    with index:
-        yield index
 
 
 @command("suggestions photos.db --accept-known")
@@ -76,19 +52,17 @@ def suggestions(
 ) -> None:
     """Say who each unlabelled sample may be. --json prints a line for each."""
     with pyindex.open(database) as index:
-        answers, known = index.suggestions(**page), dict[str, list[str]]()
-        for key, answer in answers.items():
-            if accept_known and answer.identity is not None:
-                known.setdefault(answer.identity, []).append(key)
-        for identity, keys in known.items():
-            index.label(keys, identity)
+        answers = index.suggestions(**page)
+        known = {key: answer.identity for key, answer in answers.items() if answer.identity}
+        if accept_known:
+            index.accept(known)
     if csv:
         return common.write_csv(csv, tables.answers_csv(answers.items()))
     lines = show.table((key, verdict_of(answer)) for key, answer in answers.items())
     for (key, answer), line in zip(answers.items(), lines, strict=True):
         show.result(as_json, {"key": key, **asdict(answer)}, line)
     if accept_known and not as_json:
-        click.echo(f"Labelled {show.counted(sum(map(len, known.values())), 'sample')}.")
+        click.echo(f"Labelled {show.counted(len(known), 'sample')}.")
     return None
 
 
@@ -102,7 +76,10 @@ def clusters(
 ) -> None:
     """Propose new identities among the samples that are not known, largest first."""
     with pyindex.open(database) as index, common.progress_bar() as progress:
-        found = list(enumerate(index.clusters(progress=progress), 1))[offset:][:limit]
+        every = index.clusters(progress=progress)
+        with suppress(pyindex.StorageError):  # Whoever may not write cannot label them either.
+            index.remember_clusters(every)
+    found = list(enumerate(every, 1))[offset:][:limit]
     if csv:
         rows = ((number, key) for number, cluster in found for key in cluster.keys)
         return common.write_csv(csv, tables.csv_lines(("cluster", "key"), rows))
@@ -126,16 +103,18 @@ def clusters(
 @common.database
 @click.argument("identity")
 @click.argument("keys", nargs=-1, required=True)
-@click.option("--cluster", is_flag=True, help="Label the whole cluster that each key is in.")
+@click.option(
+    "--cluster", is_flag=True, help="Label each key's cluster, as `clusters` last found it."
+)
 def label(
     database: str, identity: str, keys: tuple[str, ...], cluster: bool, as_json: bool
 ) -> None:
     """Give samples an existing identity or a new one."""
     with pyindex.open(database) as index:
         chosen = dict.fromkeys(map(normalised, keys))
-        for found in index.clusters() if cluster else ():
-            chosen |= dict.fromkeys(found.keys if chosen.keys() & found.keys else ())
-        index.label(chosen, identity)
+        members = [other for key in chosen if cluster for other in index.shown_cluster(key).keys]
+        chosen |= dict.fromkeys(members)
+        index.label(chosen, identity, expect=pyindex.Expected(labels=dict.fromkeys(members)))
     summary = f"Labelled {show.counted(len(chosen), 'sample')} as {identity}."
     show.result(as_json, {"identity": identity, "keys": list(chosen)}, summary)
 

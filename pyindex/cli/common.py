@@ -122,6 +122,7 @@ destination = click.argument("destination", callback=_resolve_database)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an index that is there.")
 html = click.option("--html", type=Path, metavar="FILE", help="Also write a page with pictures.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before removing many samples.")
+prune = click.option("--prune", is_flag=True, help="Remove the missing samples, after asking.")
 rate = click.option(
     "--false-accept-rate", type=float, help="The share of strangers that may be given a name."
 )
@@ -155,9 +156,11 @@ def write_csv(place: str, lines: Iterable[str]) -> None:
         write_private(Path(place), "".join(lines).encode("utf-8-sig"))
 
 
-def approving_removals(agreed: bool) -> Callable[[list[str], int], None]:
+def approving_removals(agreed: bool, prunes: bool) -> Callable[[list[str], int], None]:
     def approve(keys: list[str], of: int) -> None:
-        if len(keys) > max(10, of // 2):
+        if prunes and keys:
+            confirm(f"Remove what has no file, with any labels ({len(keys):,} in all)?", agreed)
+        elif len(keys) > max(10, of // 2):
             confirm(f"Remove {len(keys):,} of the corpus's {of:,} samples?", agreed)
 
     return approve

@@ -55,10 +55,11 @@ def add(
 @click.argument("source")
 @click.option("--dry-run", is_flag=True, help="List what would change, and change nothing.")
 @common.reading
+@common.prune
 @common.yes
 def sync(database: str, source: str, yes: bool, as_json: bool, **options: Any) -> None:
     """Make the samples that came from a folder or manifest match it."""
-    approve = common.approving_removals(yes)
+    approve = common.approving_removals(yes, options["prune"])
     with pyindex.open(database) as index, common.progress_bar() as progress:
         changes = index.sync(source, progress=progress, before_removing=approve, **options)
     show.result(as_json, changes, *show.changes(changes, with_keys=True))
@@ -80,9 +81,10 @@ def remove(
             index.remove(*keys)
             removed = list(keys)
         else:
-            count = show.counted(len(index.samples(identity)), "sample")
-            common.confirm(f"Remove {identity!r} with {count}?", yes)
-            removed = index.remove_identity(identity)
+            count = len(index.samples(identity))
+            common.confirm(f"Remove {identity!r} with {show.counted(count, 'sample')}?", yes)
+            seen = pyindex.Expected(counts={identity: count})
+            removed = index.remove_identity(identity, expect=seen)
     show.result(as_json, {"removed": removed}, f"Removed {show.counted(len(removed), 'sample')}.")
 
 

@@ -3,7 +3,6 @@
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import click
@@ -12,6 +11,11 @@ from pyindex import Changes, Info, RefitPreview, StoredSample, tables
 from pyindex.results import NodeInfo, tree_outline
 from pyindex.terminal import printable
 
+_NOTES = {
+    "copies": "Copies show a picture that another file does, and share its sample.",
+    "missing": "Missing samples keep their labels, and wait for their files. --prune removes them.",
+    "excluded": "Excluded files are of removed samples or names. `pyindex add` enrols them again.",
+}
 _COLUMNS_SHOWN = 12
 
 
@@ -47,6 +51,7 @@ def samples(as_json: bool, found: Sequence[StoredSample]) -> None:
             s.group or "",
             s.taken or "",
             " ".join(f"{n}={v}" for n, v in s.metadata.items()),
+            "(missing)" * s.missing,
         )
         for s in found
     )
@@ -55,11 +60,15 @@ def samples(as_json: bool, found: Sequence[StoredSample]) -> None:
 
 
 def changes(found: Changes, with_keys: bool) -> list[str]:
-    kinds = {name: keys for name, keys in asdict(found).items() if keys}
-    listed = ("added", "replaced", "relabelled", "removed") if with_keys else ()
-    rows = [(name, key) for name in listed for key in kinds.get(name, ())]
+    kinds = {name: keys for name, keys in vars(found).items() if keys}
+    listed = ("added", "replaced", "relabelled", "removed", "missing", "returned", "excluded")
+    rows = [(name, key) for name in listed for key in kinds.get(name, ()) if with_keys]
     rows += [("moved", f"{old} to {new}") for old, new in found.moved.items() if with_keys]
-    return [*table(rows), ", ".join(f"{len(keys):,} {name}" for name, keys in kinds.items())]
+    counts = ", ".join(
+        counted(len(keys), "copy") if name == "copies" else f"{len(keys):,} {name}"
+        for name, keys in kinds.items()
+    )
+    return [*table(rows), counts, *(note for name, note in _NOTES.items() if name in kinds)]
 
 
 def info(found: Info, with_settings: bool) -> list[str]:

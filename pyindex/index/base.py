@@ -5,13 +5,18 @@ from typing import Self
 
 from pyindex.configuration import Configuration, QueryOptions, check_rate
 from pyindex.errors import InputError
+from pyindex.ingest import edits
+from pyindex.ingest.following import Planner
+from pyindex.ingest.plan import Plan
 from pyindex.ingest.writer import Writer
 from pyindex.models.stored import StoredSamples
 from pyindex.networks.network import Network
 from pyindex.query.query import EmptyQuery, Query
+from pyindex.results import Expected
 from pyindex.search.filters import Filter
 from pyindex.search.snapshots import SnapshotLoader
 from pyindex.store.database import Database
+from pyindex.store.transaction import Transaction
 
 
 class IndexBase:
@@ -66,6 +71,15 @@ class IndexBase:
     def _config(self, face: str | None = None) -> Configuration:
         with self._database.reading() as txn:
             return Configuration.from_json(txn.state.options).for_call(self._network, face)
+
+    def _edit(self, planner: Planner, expected: Expected | None) -> Plan:
+        """Commit a person's edit, if the index is as they saw it."""
+
+        def checked(txn: Transaction) -> Plan:
+            edits.check(txn, expected or Expected())
+            return planner(txn)
+
+        return self._writer.commit(checked)
 
     def _query(self, k: int, options: QueryOptions) -> Query | EmptyQuery:
         if not isinstance(k, Integral) or k < 1:

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
+from pyindex.errors import NotFoundError
 from pyindex.index.base import IndexBase
 from pyindex.index.listings import page_of
-from pyindex.ingest import editing, labelling, scanning
+from pyindex.ingest import edits, lookups
+from pyindex.ingest.draft import SCAN
+from pyindex.ingest.reading import SourceReader
 from pyindex.jobs import Job, Progress
 from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
 from pyindex.query import grouping, suggesting
 from pyindex.query.query import EmptyQuery
 from pyindex.readers.samples import several
-from pyindex.results import Answer, Changes, Cluster, Edit
-from pyindex.store import history, samples
+from pyindex.results import Answer, Changes, Cluster, Edit, Expected
+from pyindex.store import history, samples, shown_clusters
 from pyindex.store.samples import SampleRow
 
 
@@ -23,19 +26,21 @@ class Catalogue(IndexBase):
         self,
         source: str | os.PathLike[str] | Iterable[Any],
         *,
+        prune: bool = False,
         progress: Progress | None = None,
         before_removing: Callable[[list[str], int], None] | None = None,
     ) -> Changes:
         """Store samples with no identity. They answer no query until they are labelled.
 
-        Run on a folder again, it reads only what is new, and follows moves and deletions. Damaged
-        files are skipped. Each batch is committed, so a scan that is stopped can be resumed.
+        Run on a folder again, it reads only what is new, and each label follows its picture. A
+        sample that a person has decided about stays when its file is gone, and is marked as
+        missing. Damaged files are skipped. Each batch is committed, so a scan can be resumed.
 
         Parameters
         ----------
         source : path, or iterable of items or of Sample
             A folder of any depth, one file, or the items. A `Sample`'s identity is ignored.
-        progress, before_removing : callable, optional
+        prune, progress, before_removing
             As for `sync`.
 
         Returns
@@ -43,10 +48,11 @@ class Catalogue(IndexBase):
         Changes
             The keys of the samples, by what happened to them, and the files that were skipped.
         """
-        if isinstance(source, str | os.PathLike):
-            scan = scanning.FolderScan(self._writer, source, self._config())
-            return scan.run(Job(progress), before_removing)
-        return scanning.scan_items(self._writer, source, self._config(), Job(progress))
+        reader = SourceReader.of(source, self._config(), skip_bad=True, is_scan=True)
+        job = Job(progress)
+        return self._writer.write(
+            reader, SCAN, job, prune=prune, before_removing=before_removing
+        ).changes
 
     def suggestions(
         self,
@@ -84,7 +90,7 @@ class Catalogue(IndexBase):
             if keys is None:
                 rows = samples.page(txn, None, False, page_of(offset, limit))
             else:
-                rows = editing.rows_of_keys(txn, several(keys, "keys"))
+                rows = lookups.rows_of_keys(txn, several(keys, "keys"))
         rows = [row for row in rows if row.identity_id is None]
         answers = self._suggestions(rows, k)
         return {row.key: answers[row.id] for row in rows if row.id in answers}
@@ -105,7 +111,10 @@ class Catalogue(IndexBase):
             The largest first. Each of those samples is in one, perhaps by itself.
         """
         with self._database.reading() as txn:
-            rows, version = samples.page(txn, None, False, slice(0, None)), self._writer.model(txn)
+            rows, version = (
+                samples.page(txn, None, False, slice(0, None)),
+                self._snapshots.model(txn),
+            )
             labelled = SampleLabels.of(samples.labelling(txn)) if version and rows else None
         if version:
             answers = self._suggestions(rows, 1)
@@ -115,7 +124,48 @@ class Catalogue(IndexBase):
             return grouping.propose(rows, labelled, version, trainer) if rows else []
         return []
 
-    def label(self, keys: Iterable[str], identity: str | None) -> Edit | None:
+    def remember_clusters(self, clusters: Iterable[Cluster]) -> None:
+        """Keep the clusters that a person is shown, in place of any before, for `shown_cluster`.
+
+        Parameters
+        ----------
+        clusters : iterable of Cluster
+        """
+        with self._database.writing() as txn:
+            shown_clusters.replace(txn, [cluster.keys for cluster in clusters])
+
+    def shown_cluster(self, key: str) -> Cluster:
+        """Find a sample's cluster among those that were remembered, however labels have changed.
+
+        Parameters
+        ----------
+        key : str
+            Any sample of the cluster.
+
+        Returns
+        -------
+        Cluster
+            Those of its samples that are still unlabelled.
+
+        Raises
+        ------
+        NotFoundError
+            If the key is unknown, or was in none of the clusters.
+        """
+        with self._database.planning() as txn:
+            keys = shown_clusters.unlabelled_with(txn, lookups.rows_of_keys(txn, [key])[0].id)
+        if keys is None:
+            raise NotFoundError(f"key {key!r}: no cluster was shown with it. List them again.")
+        return Cluster(keys)
+
+    def label(
+        self,
+        keys: Iterable[str],
+        identity: str | None,
+        *,
+        rejecting: Iterable[str] = (),
+        expect: Expected | None = None,
+    ) -> Edit | None:
         """Give samples an identity, or take theirs off, in one transaction.
 
         Parameters
@@ -125,6 +175,10 @@ class Catalogue(IndexBase):
         identity : str or None
             An existing identity or a new one. With None they become unlabelled, and the identity
             that each had is not suggested for it again.
+        rejecting : iterable of str, optional
+            Unlabelled samples that are not of that identity, such as the odd ones of a cluster.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
         Returns
         -------
@@ -136,9 +190,36 @@ class Catalogue(IndexBase):
         NotFoundError
             If a key is unknown. Nothing is labelled then.
         """
-        return labelling.label(self._writer, list(several(keys, "keys")), identity)
+        chosen, others = list(several(keys, "keys")), list(several(rejecting, "rejecting"))
+        return self._edit(lambda txn: edits.label(txn, chosen, identity, others), expect).entry
 
-    def reject(self, keys: Iterable[str], identity: str) -> Edit | None:
+    def accept(
+        self, suggestions: Mapping[str, str], *, expect: Expected | None = None
+    ) -> Edit | None:
+        """Give unlabelled samples the identities that were suggested for them, as one edit.
+
+        Parameters
+        ----------
+        suggestions : mapping of str to str
+            An existing identity for each key.
+        expect : Expected, optional
+            What else the caller saw.
+
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if there were no suggestions.
+
+        Raises
+        ------
+        ConflictError
+            If one has been labelled or rejected since, or its identity has gone. None is labelled.
+        """
+        return self._edit(lambda txn: edits.accept(txn, suggestions), expect).entry
+
+    def reject(
+        self, keys: Iterable[str], identity: str, *, expect: Expected | None = None
+    ) -> Edit | None:
         """Say that unlabelled samples are not of an identity, so that it is not suggested again.
 
         Parameters
@@ -147,6 +228,8 @@ class Catalogue(IndexBase):
             The samples.
         identity : str
             The identity that they are not.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
         Returns
         -------
@@ -160,16 +243,18 @@ class Catalogue(IndexBase):
         ConflictError
             If one of the samples has an identity.
         """
-        with self._writer.transaction() as txn:
-            return labelling.reject(txn, several(keys, "keys"), identity)
+        chosen = list(several(keys, "keys"))
+        return self._edit(lambda txn: edits.reject(txn, chosen, identity), expect).entry
 
-    def rename(self, old: str, new: str) -> Edit | None:
+    def rename(self, old: str, new: str, *, expect: Expected | None = None) -> Edit | None:
         """Give an identity another name.
 
         Parameters
         ----------
         old, new : str
             Its present name, and the one that it gets.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
         Returns
         -------
@@ -183,16 +268,17 @@ class Catalogue(IndexBase):
         ConflictError
             If another identity is called `new`. Use `merge` to join the two.
         """
-        with self._writer.transaction() as txn:
-            return labelling.rename(txn, old, new)
+        return self._edit(lambda txn: edits.rename(txn, old, new), expect).entry
 
-    def merge(self, identity: str, into: str) -> Edit:
+    def merge(self, identity: str, into: str, *, expect: Expected | None = None) -> Edit:
         """Give all of one identity's samples to another.
 
         Parameters
         ----------
         identity, into : str
             The identity that goes, and the one that stays.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
         Returns
         -------
@@ -206,11 +292,15 @@ class Catalogue(IndexBase):
         ConflictError
             If the two are the same.
         """
-        with self._writer.transaction() as txn:
-            return labelling.merge(txn, identity, into)
+        return cast(Edit, self._edit(lambda txn: edits.merge(txn, identity, into), expect).entry)
 
     def update(
-        self, key: str, identity: str | None = None, metadata: Mapping[str, Any] | None = None
+        self,
+        key: str,
+        identity: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        expect: Expected | None = None,
     ) -> Edit | None:
         """Correct a sample. A later `sync` keeps the correction.
 
@@ -222,6 +312,8 @@ class Catalogue(IndexBase):
             Its right identity, which may be a new one.
         metadata : mapping, optional
             Metadata that replace all that it had.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
         Returns
         -------
@@ -233,10 +325,10 @@ class Catalogue(IndexBase):
         NotFoundError
             If no sample has that key.
         """
-        return labelling.update(self._writer, key, identity, metadata)
+        return self._edit(lambda txn: edits.update(txn, key, identity, metadata), expect).entry
 
     def history(self, *, offset: int = 0, limit: int | None = None) -> list[Edit]:
-        """List the labels, rejections, corrections, renames and merges.
+        """List the labels, rejections, corrections, renames, merges and removals.
 
         Parameters
         ----------
@@ -250,7 +342,7 @@ class Catalogue(IndexBase):
         """
         page_of(offset, limit)
         with self._database.reading() as txn:
-            return labelling.as_edits(txn, history.newest(txn, offset, limit))
+            return lookups.as_edits(txn, history.newest(txn, offset, limit))
 
     def undo(self, entry: int | None = None) -> Edit:
         """Take an edit back. A removal cannot be undone.
@@ -272,7 +364,7 @@ class Catalogue(IndexBase):
         ConflictError
             If it is already undone, or a later change has overtaken it. The message names that one.
         """
-        return labelling.undo(self._writer, entry)
+        return cast(Edit, self._edit(lambda txn: edits.undo(txn, entry), None).entry)
 
     def _suggestions(self, rows: Sequence[SampleRow], k: int) -> dict[int, Answer]:
         query = self._query(k, {})

@@ -16,7 +16,8 @@ from pyindex.errors import InputError, NotFoundError
 from pyindex.index import checking, summary
 from pyindex.index.catalogue import Catalogue
 from pyindex.index.listings import Listings
-from pyindex.ingest import editing
+from pyindex.ingest import edits, lookups
+from pyindex.ingest.draft import ADD, SYNC
 from pyindex.ingest.reading import Source, SourceReader
 from pyindex.jobs import Job, Progress
 from pyindex.models import refitting
@@ -27,6 +28,8 @@ from pyindex.results import (
     Answer,
     Changes,
     CheckReport,
+    Edit,
+    Expected,
     Info,
     Match,
     Ranking,
@@ -207,7 +210,7 @@ class Index(Catalogue, Listings):
             If there is no such identity, or the filters leave none of its samples.
         """
         with self._database.reading() as txn:
-            identity_id = editing.identity_id(txn, identity)
+            identity_id = lookups.identity_id(txn, identity)
         verification = self._query(1, options).verify(item, identity_id)
         if verification is None:
             raise NotFoundError(f"identity {identity!r}: none of its samples is eligible.")
@@ -278,13 +281,13 @@ class Index(Catalogue, Listings):
         """
         as_item = self._config().kind_spec.reader.as_item
         with self._database.reading() as txn:
-            rows = editing.rows_of_keys(txn, keys)
+            rows = lookups.rows_of_keys(txn, keys)
             inputs = samples.prepared_inputs(txn, [row.id for row in rows])
             return [
                 Sample(
                     as_item(decode(inputs[row.id])), s.identity or "", s.key, s.metadata, s.group
                 )
-                for row, s in zip(rows, editing.stored_samples(txn, rows), strict=True)
+                for row, s in zip(rows, lookups.stored_samples(txn, rows), strict=True)
             ]
 
     def prepare(
@@ -308,12 +311,14 @@ class Index(Catalogue, Listings):
             Each sample, in the form that `export` gives.
         """
         reader = SourceReader.of(source, self._config(), pattern, skip_bad)
-        for number, sample in enumerate(chain.from_iterable(reader.read({}, Job(progress)))):
-            identity, group, metadata = sample.labels
-            item = reader.kind.reader.as_item(decode(sample.input or b""))
-            yield Sample(
-                item, identity, sample.wanted_key(number), json.loads(metadata or "{}"), group
-            )
+        files = chain.from_iterable(reader.read(reader.samples, Job(progress)))
+        for number, file in enumerate(files):
+            identity, group, metadata = file.labels
+            for region in file.regions or ():
+                item = reader.kind.reader.as_item(decode(region.input))
+                yield Sample(
+                    item, identity, file.wanted_key(number), json.loads(metadata or "{}"), group
+                )
 
     def info(self) -> Info:
         """Return the sizes, the settings, the accuracy to expect, and what needs attention."""
@@ -332,7 +337,7 @@ class Index(Catalogue, Listings):
         *,
         face: str | None = None,
     ) -> str:
-        """Enrol one sample. Adding the same file again changes nothing.
+        """Enrol one sample. A picture that the index holds is not stored again.
 
         Parameters
         ----------
@@ -396,13 +401,14 @@ class Index(Catalogue, Listings):
             As for `add`. Nothing is enrolled then.
         """
         reader = SourceReader.of(source, self._config(face), pattern, skip_bad)
-        return self._writer.enrol(reader, Job(progress))
+        return self._writer.write(reader, ADD, Job(progress)).keys
 
     def sync(
         self,
         source: str | os.PathLike[str],
         *,
         dry_run: bool = False,
+        prune: bool = False,
         pattern: str | None = None,
         skip_bad: bool = False,
         face: str | None = None,
@@ -411,7 +417,8 @@ class Index(Catalogue, Listings):
     ) -> Changes:
         """Add, replace, move and remove the samples of one corpus, so that they match its files.
 
-        Files are compared by their contents, and corrections made in the index are kept.
+        Files are compared by their contents. A correction follows its picture, and its sample stays
+        when the file is gone. Pictures that were removed from the index are left out.
 
         Parameters
         ----------
@@ -419,6 +426,8 @@ class Index(Catalogue, Listings):
             The folder or the manifest.
         dry_run : bool
             Whether only to report what would change.
+        prune : bool
+            Whether to remove the corpus's samples that are missing, with all that was decided.
         pattern, skip_bad, face, progress
             As for `add_many`.
         before_removing : callable, optional
@@ -433,31 +442,46 @@ class Index(Catalogue, Listings):
         reader = SourceReader.of(source, self._config(face), pattern, skip_bad)
         if not reader.corpus:
             raise InputError("source: sync needs a folder or a manifest, not a list.")
-        self._writer.sync(reader, Job(progress), dry_run, before_removing)
-        return reader.changes
+        return self._writer.write(
+            reader,
+            SYNC,
+            Job(progress),
+            prune=prune,
+            dry_run=dry_run,
+            before_removing=before_removing,
+        ).changes
 
-    def remove(self, *keys: str) -> None:
-        """Remove samples. An identity goes with its last sample.
+    def remove(self, *keys: str, expect: Expected | None = None) -> Edit | None:
+        """Remove samples, which only `add` brings back. An identity goes with its last sample.
 
         Parameters
         ----------
         *keys : str
             The samples' keys.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
+
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if no key was given.
 
         Raises
         ------
         NotFoundError
             If a key is unknown. Nothing is removed then.
         """
-        self._writer.remove(lambda txn: editing.rows_of_keys(txn, keys))
+        return self._edit(lambda txn: edits.remove(txn, keys), expect).entry
 
-    def remove_identity(self, *names: str) -> list[str]:
+    def remove_identity(self, *names: str, expect: Expected | None = None) -> list[str]:
         """Remove identities with all their samples, and erase them from the database's files.
 
         Parameters
         ----------
         *names : str
             The identities. A refit follows the call, so it is quicker to remove many at once.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
         Returns
         -------
@@ -469,7 +493,8 @@ class Index(Catalogue, Listings):
         NotFoundError
             If a name is unknown. Nothing is removed then.
         """
-        return self._writer.remove(lambda txn: editing.rows_of_identities(txn, names))
+        plan = self._edit(lambda txn: edits.remove(txn, names=names), expect)
+        return [row.key for row in plan.removals]
 
     # Upkeep
 

@@ -11,11 +11,11 @@ from pyindex.configuration import Configuration
 from pyindex.errors import InputError
 from pyindex.index import originals
 from pyindex.index.base import IndexBase
-from pyindex.ingest import editing
+from pyindex.ingest import lookups
 from pyindex.readers.samples import clean_text, normalised, several
 from pyindex.results import StoredSample
 from pyindex.search.filters import Where
-from pyindex.store import identities, samples
+from pyindex.store import identities, links, samples
 from pyindex.store.codec import decode
 
 
@@ -122,10 +122,10 @@ class Listings(IndexBase):
             If no sample has that key.
         """
         with self._database.reading() as txn:
-            (row,) = rows = editing.rows_of_keys(txn, [key])
+            (row,) = rows = lookups.rows_of_keys(txn, [key])
             show = Configuration.from_json(txn.state.options).kind_spec.thumbnail
             thumbnail = show and show(decode(samples.prepared_inputs(txn, [row.id])[row.id]))
-            return replace(editing.stored_samples(txn, rows)[0], thumbnail=thumbnail)
+            return replace(lookups.stored_samples(txn, rows)[0], thumbnail=thumbnail)
 
     def picture(self, key: str, side: int = 1600) -> Image.Image | None:
         """Show a sample in its original photo or video frame, upright and with its box drawn.
@@ -149,10 +149,9 @@ class Listings(IndexBase):
         """
         sample = self.get(key)
         with self._database.reading() as txn:
-            (row,) = editing.rows_of_keys(txn, [key])
-        return sample.thumbnail and (
-            originals.read(sample, row.content_hash, side) or sample.thumbnail
-        )
+            (row,) = lookups.rows_of_keys(txn, [key])
+            contents = links.contents_of(txn, row.id) | {row.content_hash}
+        return sample.thumbnail and (originals.read(sample, contents, side) or sample.thumbnail)
 
     def _listed(
         self,
@@ -164,14 +163,14 @@ class Listings(IndexBase):
     ) -> list[StoredSample]:
         wanted = Where.of(where)
         with self._database.reading() as txn:
-            id_ = None if identity is None else editing.identity_id(txn, identity)
+            id_ = None if identity is None else lookups.identity_id(txn, identity)
             among = wanted.matching(txn) if wanted else None
             if keys is not None:
                 clean = [clean_text(key, "key") for key in several(keys, "keys")]
                 ids = {row.id for row in samples.find(txn, "key", clean)}
                 among = ids if among is None else among & ids
             rows = samples.page(txn, id_, labelled, page, among)
-            return editing.stored_samples(txn, rows)
+            return lookups.stored_samples(txn, rows)
 
 
 def page_of(offset: int, limit: int | None) -> slice:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from pyindex.configuration import BuildOptions, Configuration
-from pyindex.errors import InputError, StorageError
+from pyindex.errors import ConflictError, InputError, StorageError
 from pyindex.index.index import Index
-from pyindex.ingest import building
+from pyindex.ingest import building, upgrading
 from pyindex.ingest.reading import Source, SourceReader
 from pyindex.jobs import Job, Progress
 from pyindex.models import calibrating
 from pyindex.networks.network import Network
+from pyindex.store import staging
 from pyindex.store.database import Database
 from pyindex.store.location import Location, Place
 
@@ -47,13 +48,22 @@ def open(
     return _open(database, Network.named(features or (weights and "face"), weights), defer_upkeep)
 
 
-def create(database: Place, *, overwrite: bool = False, **options: Unpack[BuildOptions]) -> Index:
+def create(
+    database: Place,
+    *,
+    overwrite: bool = False,
+    exist_ok: bool = False,
+    **options: Unpack[BuildOptions],
+) -> Index:
     """Make an empty index. Its first model is fitted to the first samples that are added.
 
     Parameters
     ----------
     database, overwrite, **options
         As for `build`.
+    exist_ok : bool
+        Whether to open an index that is there already. `false_accept_rate` and `auto_refit` are
+        then stored in it, and any other option must be as it has it.
 
     Returns
     -------
@@ -64,7 +74,26 @@ def create(database: Place, *, overwrite: bool = False, **options: Unpack[BuildO
     ConflictError, InputError, StorageError
         As for `build`.
     """
+    if exist_ok and not overwrite and staging.is_taken(Location.of(database)):
+        return _opened_with(database, dict(options))
     return _make(None, database, Configuration.new(options), overwrite, Job())
+
+
+def _opened_with(database: Place, options: dict[str, Any]) -> Index:
+    stored = {n: options.pop(n) for n in ("false_accept_rate", "auto_refit") if n in options}
+    with open(database) as index:
+        if name := index._config().first_difference(options):
+            raise ConflictError(
+                f"{index.name}: it has the kind {index.kind} and the features {index.features}, and"
+                f" was not made with {name}={options[name]!r}. Leave that option out, change it"
+                " with `refit`, or name a new database."
+            )
+        if stored:
+            index.configure(**stored)
+    features = options.get("features")
+    return open(
+        database, features=features if callable(features) else None, weights=options.get("weights")
+    )
 
 
 def build(
@@ -142,6 +171,7 @@ def _open(place: Place, network: Network | None, defer_upkeep: bool = False) -> 
             if network and not Configuration.from_json(txn.state.options).network:
                 raise InputError(f"features: {txn.name} was built without a network.")
         calibrating.store_missing_calibration(database)
+        upgrading.complete_fingerprints(database)
     except BaseException:
         database.close()
         raise

@@ -15,15 +15,15 @@ from pyindex.sources.contents import content_hash
 _BOX_COLOUR = (255, 196, 0)
 
 
-def read(sample: StoredSample, stored_hash: int, side: int) -> Image.Image | None:
+def read(sample: StoredSample, contents: set[int], side: int) -> Image.Image | None:
     """None if the file cannot be read, or if it is a photo that is no longer the one indexed."""
-    if sample.source is None or not Path(sample.source).is_file():
+    if sample.source is None or sample.missing or not Path(sample.source).is_file():
         return None
     with suppress(PyIndexError, OSError, StopIteration):
         if sample.time is not None:  # A video is too long to hash for each look.
             with closing(videos.timed_frames(Path(sample.source), 1, sample.time)) as frames:
                 return _shown(Image.fromarray(next(frames)[1]), sample.box, side)
-        if stored_hash in map(content_hash, _as_indexed(sample)):
+        if not contents.isdisjoint(map(content_hash, _as_indexed(sample))):
             return _shown(
                 upright_image(sample.source, None if sample.box else side), sample.box, side
             )

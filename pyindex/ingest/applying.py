@@ -1,99 +1,105 @@
-"""The database's side of a write: reading what its plan needs, and carrying the plan out."""
+"""Carrying a plan out, and recording in the history what it changed."""
 
-import logging
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from pyindex.configuration import Configuration
-from pyindex.errors import BusyError, ConflictError
-from pyindex.ingest.origins import now
-from pyindex.ingest.plan import Existing, Plan
-from pyindex.ingest.reading import PreparedSample
-from pyindex.ingest.tracking import TrackedCorpus
+from pyindex.ingest.lookups import as_edits
+from pyindex.ingest.plan import Plan
 from pyindex.models import calibrating
-from pyindex.readers.reader import ErrorContext, Layout
-from pyindex.store import corpora, identities, samples
-from pyindex.store.samples import SampleRow
-from pyindex.store.transaction import Transaction
-
-_log = logging.getLogger("pyindex")
+from pyindex.readers.reader import ErrorContext
+from pyindex.store import corpora, fingerprints, history, identities, links, rejections, samples
+from pyindex.store.history import SAMPLE_FIELDS, Fact, Step
+from pyindex.store.transaction import Operation, Transaction
 
 
-def read_existing(
-    txn: Transaction,
-    incoming: Sequence[PreparedSample],
-    corpus: TrackedCorpus | None,
-    vanished: Sequence[SampleRow] = (),
-) -> Existing:
-    first_id, listed = txn.state.next_sample_id, corpus.listed if corpus else {}
-    identity_ids = identities.ids_of(txn, {sample.labels.identity for sample in incoming})
-    keys = {sample.wanted_key(id_) for id_, sample in enumerate(incoming, first_id)}
-    contents = {sample.content_hash for sample in incoming if sample.file_name and sample.input}
-    return Existing(
-        first_id,
-        txn.state.next_identity_id,
-        identity_ids | (corpora.aliases_of(txn, corpus.row.id) if corpus else {}),
-        {row.key: row for row in samples.find(txn, "key", keys)},
-        [row for row in samples.read_from_files(txn, contents) if row.identity_id is not None],
-        corpus.row.id if corpus else None,
-        listed,
-        vanished,
-        now(),
-    )
+def apply_plan(txn: Transaction, plan: Plan, is_in_model: Callable[[int], bool]) -> None:
+    """Write everything but the vectors. `is_in_model` tells the identities it was fitted to."""
+    txn.log(Operation.OTHER)
+    if plan.edit and not plan.edit.id:
+        plan.edit = plan.edit._replace(id=txn.state.revision + 1)
+    if not plan.is_from_corpus:  # A name that a person gives ends the aliases of that name.
+        named = corpora.find_aliases(txn, "name", plan.names.values())
+        plan.aliases = dict.fromkeys(named, False) | plan.aliases
+    old_names = identities.names_of(txn, _mentioned(plan)) if plan.edit else {}
+    changes_before = txn.state.changes_since_fit
+
+    _write_samples(txn, plan)
+    rejections.put(txn, plan.rejections)
+    corpora.set_aliases(txn, plan.aliases)
+    owners_of_deleted = {row.identity_id for row in plan.deleted if row.identity_id}
+    left = {old.identity_id for old, _ in plan.updates if old.identity_id}
+    emptied = identities.empty_among(txn, owners_of_deleted | left)
+
+    if plan.edit and plan.edit.undone:
+        history.mark_undone(txn, plan.edit)
+        # Taking a change back brings the gallery nearer to the one that the model was fitted to.
+        if (count := txn.state.changes_since_fit - changes_before) <= changes_before:
+            txn.state.changes_since_fit = changes_before - count
+    else:
+        if plan.edit:
+            steps = [] if plan.deleted else list(_steps(txn, plan, old_names, emptied))
+            history.insert(txn, plan.edit, steps)
+        if any(map(is_in_model, emptied)):  # It would keep the halves of a merged identity apart.
+            txn.require_refit()
+    identities.delete(txn, emptied)
+    # The absence of an identity's files does not erase the edits of samples that once had it.
+    removed = emptied & owners_of_deleted if plan.edit else set()
+    if plan.deleted and (erased := history.erase(txn, removed) | (emptied & owners_of_deleted)):
+        txn.require_erasure()
+        if any(map(is_in_model, erased)):
+            txn.require_refit(for_removal=True)
+    if plan.deleted or plan.corpus:
+        corpora.drop_unused(txn)
+    plan.entry = as_edits(txn, [plan.edit])[0] if plan.edit else None
 
 
-def report_twins(
-    txn: Transaction, plan: Plan, incoming: Sequence[PreparedSample], refuse: bool
-) -> None:
-    """Refuse a file that another identity has, unless the caller gave it a key; or else warn."""
-    labels = {row.identity_id or 0 for pair in plan.twins.values() for row in pair}
-    names = identities.names_of(txn, labels) | plan.new_identities
-    for position, (first, second) in plan.twins.items():
-        cause = (
-            f"the same file is enrolled as {names[first.identity_id or 0]!r}, under {first.key!r}"
-        )
-        if refuse and incoming[position].key is None:
-            raise ConflictError(
-                f"{incoming[position].file_name}: {cause}. Use `update` to correct that sample. To"
-                " enrol both, give this one a crop or a key."
-            )
-        if not refuse:
-            _log.warning(
-                "%s is enrolled as %r, and %s.", second.key, names[second.identity_id or 0], cause
-            )
-
-
-def apply_plan(
-    txn: Transaction,
-    plan: Plan,
-    incoming: Sequence[PreparedSample],
-    corpus: TrackedCorpus | None,
-    layout: Layout | None,
-) -> None:
-    """Write the samples and their identities. Descriptors are the caller's to write."""
-    prepared = [incoming[position].input for position in plan.inserts]
-    if None in prepared:
-        raise BusyError(f"{txn.name}: another writer changed this corpus's samples. Try again.")
-    record_layout(txn, layout)
-    calibrating.forget_strangers_among(txn, plan.deletes)
-    if corpus and (corpus.listed or plan.inserts):
-        corpora.save(txn, corpus.row)
-    if not corpus:
-        corpora.drop_aliases(txn, plan.new_identities.values())
-    txn.state.next_sample_id += len(incoming) if plan.inserts else 0
-    identities.insert(txn, plan.new_identities)
-    samples.delete(txn, plan.deletes)
-    samples.update(txn, plan.updates)
-    samples.insert(txn, list(plan.inserts.values()), list(filter(None, prepared)))
-    samples.mark_as_files(txn, [row for i, row in plan.inserts.items() if incoming[i].file_name])
-    samples.tidy_after(txn, [*plan.deletes, *(old for old, _ in plan.updates)])
-    used = {row.identity_id for row in plan.inserts.values()}
-    identities.drop_empty(txn, plan.new_identities.keys() - used)
-
-
-def record_layout(txn: Transaction, layout: Layout | None) -> None:
-    config = Configuration.from_json(txn.state.options)
-    if layout:
+def _write_samples(txn: Transaction, plan: Plan) -> None:
+    if plan.layout:
+        config = Configuration.from_json(txn.state.options)
         with ErrorContext(None, "the source"):
-            joined = (config.layout or layout).joined(layout)
+            joined = (config.layout or plan.layout).joined(plan.layout)
         txn.state.options = replace(config, layout=joined).to_json()
+    if plan.corpus:
+        corpora.save(txn, plan.corpus)
+    identities.put(txn, plan.names)
+    calibrating.forget_strangers(txn, plan.deleted, plan.strangers)
+    first_new_id = txn.state.next_sample_id
+    txn.state.next_sample_id += len(plan.inserts)
+    replaced = [id_ for id_ in plan.inputs if id_ < first_new_id]
+    forgotten = [*plan.readmitted, *(row.id for row in plan.drops)]
+    samples.delete(txn, plan.deleted)
+    samples.update(txn, plan.updates)
+    samples.insert(txn, plan.inserts)
+    samples.put_inputs(txn, plan.inputs, replaced=replaced)
+    fingerprints.delete(txn, [*forgotten, *replaced])
+    fingerprints.insert(txn, plan.fingerprints)
+    links.replace(txn, plan.links)
+    links.mark_unread(txn, plan.absent)
+    links.forget(txn, forgotten)
+    links.erase_paths(txn, [row.id for row in plan.removals])
+
+
+def _mentioned(plan: Plan) -> set[int]:
+    owners = {row.identity_id for pair in plan.updates for row in pair if row.identity_id}
+    others = {id_ for _, id_ in plan.rejections} | {alias.identity_id for alias in plan.aliases}
+    return owners | others | plan.names.keys()
+
+
+def _steps(
+    txn: Transaction, plan: Plan, old_names: Mapping[int, str], emptied: set[int]
+) -> Iterator[Step]:
+    """Yield what an edit changed, with the rejections and aliases that go with an identity."""
+    for old, new in plan.updates:
+        for fact, field in SAMPLE_FIELDS.items():
+            if getattr(old, field) != getattr(new, field):
+                yield Step(fact, getattr(old, field), getattr(new, field), old.id)
+    ended = dict.fromkeys(rejections.find(txn, "identity_id", emptied), False)
+    for pair, holds in (ended | plan.rejections).items():
+        yield Step(Fact.REJECTION, not holds, holds, *pair)
+    lost = dict.fromkeys(corpora.find_aliases(txn, "identity_id", emptied), False)
+    for (*alias, id_), holds in (lost | plan.aliases).items():
+        yield Step(Fact.ALIAS, not holds, holds, None, id_, json.dumps(alias))
+    for id_, name in identities.names_of(txn, _mentioned(plan)).items():
+        yield Step(Fact.NAME, old_names.get(id_), None if id_ in emptied else name, None, id_)

@@ -1,23 +1,21 @@
 """Building a new index in a scratch database, through the same plan as any other write."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError, StorageError
-from pyindex.ingest.applying import apply_plan, read_existing, report_twins
-from pyindex.ingest.plan import plan_write
-from pyindex.ingest.reading import PreparedSample, SourceReader
-from pyindex.ingest.tracking import TrackedCorpus, track
+from pyindex.ingest.applying import apply_plan
+from pyindex.ingest.draft import BUILD
+from pyindex.ingest.following import Planner, SourceWrite
+from pyindex.ingest.plan import Plan
+from pyindex.ingest.reading import SourceReader
 from pyindex.jobs import Job
 from pyindex.models.refitting import fit_first
-from pyindex.results import Changes
 from pyindex.store import corpora, models, staging
 from pyindex.store.database import Database
 from pyindex.store.location import Location
-from pyindex.store.samples import SampleRow
-from pyindex.store.transaction import State, Transaction
+from pyindex.store.transaction import State
 
 
 def build(
@@ -50,33 +48,18 @@ def _resumes(scratch: Database, reader: SourceReader, config: Configuration) -> 
 
 def _fill(scratch: Database, reader: SourceReader, job: Job) -> None:
     """Write the samples a batch at a time, so that memory is bounded and a crash loses little."""
-    with scratch.reading() as txn:
-        corpus = track(txn, reader.corpus) if reader.corpus else None
-    for batch in reader.read(corpus.listed if corpus else {}, job):
+
+    def commit(planner: Planner) -> Plan:
         with scratch.writing() as txn:
-            reader.changes.extend(_write(txn, reader, batch, corpus))
-    with scratch.writing() as txn:
-        if corpus:  # An interrupted run may have read files that are now gone or damaged.
-            damaged = [row for path, row in corpus.listed.items() if path in reader.unreadable]
-            _write(
-                txn, reader, [], corpus, vanished=[*corpus.vanished(reader.unreadable), *damaged]
-            )
+            apply_plan(txn, plan := planner(txn), is_in_model=lambda _: False)
+            if txn.changed_samples:  # An interrupted run's model is then of another corpus.
+                models.activate(txn, None)
+        return plan
+
+    source = SourceWrite(scratch, reader, BUILD, job)
+    source.finish(commit(source.write_batches(commit)))
+    with scratch.reading() as txn:
         if not txn.state.sample_count:
             raise InputError(
                 "source: it has no samples that can be read. `create` makes an empty index."
             )
-
-
-def _write(
-    txn: Transaction,
-    reader: SourceReader,
-    batch: Sequence[PreparedSample],
-    corpus: TrackedCorpus | None,
-    vanished: Sequence[SampleRow] = (),
-) -> Changes:
-    plan = plan_write(batch, read_existing(txn, batch, corpus, vanished), prune=True)
-    report_twins(txn, plan, batch, refuse=False)
-    apply_plan(txn, plan, batch, corpus, reader.layout)
-    if txn.changed_samples:  # An interrupted run's model is then of another corpus.
-        models.activate(txn, None)
-    return plan.changes

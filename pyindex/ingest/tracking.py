@@ -1,96 +1,116 @@
-"""Recognising a folder or a manifest as a corpus that the index has read before."""
+"""Recognising a corpus that the index has read before, and finding what has changed in it."""
 
 import os
 import socket
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from pyindex.ingest.plan import Listing
-from pyindex.readers.samples import normalised
-from pyindex.sources.contents import content_hash
-from pyindex.sources.corpus import Corpus
-from pyindex.store import corpora, samples
+from pyindex.ingest.reading import File, SourceReader, path_hash
+from pyindex.jobs import Job
+from pyindex.readers.samples import Sample, normalised
+from pyindex.sources.contents import content_hash, stamp_of
+from pyindex.store import corpora, links
 from pyindex.store.corpora import CorpusRow
-from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Transaction
 
 _FILES_COMPARED = 16  # More would tell lookalike corpora apart more surely, and read more files.
 
 
-@dataclass(frozen=True)
-class TrackedCorpus:
-    row: CorpusRow
-    """Its id in the index, and where it is now."""
-    listed: dict[str, SampleRow]
-    """The samples that came from it, by their paths in it."""
-    paths: set[str]
-    """The paths that it has now."""
-
-    def vanished(self, unreadable: Collection[str]) -> list[SampleRow]:
-        """The samples whose files have gone. One in a folder that cannot be read has not."""
-        return [
-            row
-            for path, row in self.listed.items()
-            if path not in self.paths and not is_within(path, unreadable)
-        ]
+class Comparison(NamedTuple):
+    known: Sequence[File]
+    """The files whose contents the corpus already had. They have not been decoded."""
+    unread: Iterable[Sample]
+    gone: dict[int, int]
+    """By path hash, the content that each vanished or overwritten file had."""
 
 
-def is_within(path: str, places: Collection[str]) -> bool:
-    return any(part in places for part in [path, *map(str, Path(path).parents)])
+def compare(linked: Sequence[links.Summary], reader: SourceReader, job: Job) -> Comparison:
+    """Compare a corpus's files with its links.
+
+    A scan skips the files whose stamps are unchanged, which are only listed in `reader.changes`.
+    """
+    if not linked:
+        return Comparison([], reader.samples, {})
+    contents: dict[int, int] = {}
+    stamps: dict[int, int] = {}
+    keys = defaultdict[int, list[str | None]](list)
+    for path, stamp, content, sample_id, key in linked:
+        contents[path], stamps[path] = content, stamp
+        keys[path] += [] if sample_id == links.NO_SAMPLE else [key]
+    listed = {path_hash(sample.key): sample for sample in reader.samples}
+    gone = {path: content for path, content in contents.items() if path not in listed}
+    for path in [path for path in listed if reader.is_scan and path in stamps]:
+        if stamps[path] and stamp_of(listed[path].item)[0] == stamps[path]:
+            name = normalised(listed.pop(path).key or "")
+            reader.changes.unchanged.extend(filter(None, keys[path]))
+            reader.changes.excluded.extend([name] if None in keys[path] else [])
+
+    def hashed(paths: Iterable[int]) -> list[File]:
+        some = {path: listed.pop(path) for path in list(paths)}
+        files = list(chain.from_iterable(reader.read(list(some.values()), job, decode=False)))
+        listed.update({file.path_hash: some[file.path_hash] for file in files})
+        return files
+
+    order = {path: position for position, path in enumerate(listed)}
+    files = hashed(path for path in listed if path in contents)
+    overwritten = (file for file in files if file.content_hash != contents[file.path_hash])
+    gone |= {file.path_hash: contents[file.path_hash] for file in overwritten}
+    # In a labelled corpus, a file that has moved is decoded, as it may need a sample of its own.
+    places = {content: path for path, content in contents.items()} if reader.is_scan else {}
+    files += hashed(path for path in listed if path not in contents) if gone and places else []
+    known = [
+        file._replace(copy_of=places.get(file.content_hash))
+        for file in files
+        if file.content_hash in places or file.content_hash == contents.get(file.path_hash)
+    ]
+    unread = listed.keys() - {file.path_hash for file in known}
+    return Comparison(known, [listed[path] for path in sorted(unread, key=order.__getitem__)], gone)
 
 
-def track(txn: Transaction, corpus: Corpus) -> TrackedCorpus:
-    row = find_corpus(
-        txn, corpus.location, False, lambda id_: _mostly_same(corpus, _listed(txn, id_))
-    )
-    paths = {normalised(sample.key or "") for sample in corpus.samples}
-    return TrackedCorpus(row, _listed(txn, row.id), paths)
-
-
-def find_corpus(
-    txn: Transaction, location: str, is_scanned: bool, has_same_files: Callable[[int], bool]
-) -> CorpusRow:
+def find_corpus(txn: Transaction, reader: SourceReader) -> CorpusRow:
     """Find a corpus in the index, by its place or else as one that has moved; or give it an id."""
-    place, everything = Path(location), corpora.everything(txn)
-    known = [row for row in everything if row.is_scanned == is_scanned]
+    assert reader.corpus
+    place, everything = Path(reader.corpus.location), corpora.everything(txn)
+    known = [row for row in everything if row.is_scanned == reader.is_scan]
     here = CorpusRow(
         id=max((row.id for row in everything), default=0) + 1,
-        location=location,
-        machine=os.environ.get("PYINDEX_MACHINE") or socket.gethostname(),
+        location=reader.corpus.location,
+        machine=_machine(),
         inode=str((place if place.is_dir() else place.parent).stat().st_ino),
-        is_scanned=is_scanned,
+        is_scanned=reader.is_scan,
     )
-    # A SQLite file is used from one machine at a time, and travels with its corpora.
-    shared = txn.connection.dialect.name != "sqlite"
-
-    def is_local(row: CorpusRow) -> bool:
-        return not shared or row.machine == here.machine
-
     for row in known:
-        if is_local(row) and row.location == here.location:
+        if is_local(txn, row) and row.location == here.location:
             return here._replace(id=row.id)
     for row in known:
-        may_be_here = is_local(row) or row.inode in (None, here.inode)
+        may_be_here = is_local(txn, row) or row.inode in (None, here.inode)
         left_its_place = row.location == here.location or not Path(row.location).exists()
-        if may_be_here and left_its_place and has_same_files(row.id):
+        if may_be_here and left_its_place and _mostly_same(txn, row.id, reader.corpus.samples):
             return here._replace(id=row.id)
     return here
 
 
-def _listed(txn: Transaction, corpus_id: int) -> dict[str, SampleRow]:
-    rows = samples.find(txn, "corpus_id", [corpus_id])
-    return {Listing.stored_in(row).path: row for row in rows}
+def is_local(txn: Transaction, corpus: CorpusRow) -> bool:
+    """A SQLite file is used from one machine at a time, and travels with its corpora."""
+    return txn.connection.dialect.name == "sqlite" or corpus.machine == _machine()
 
 
-def _mostly_same(corpus: Corpus, listed: dict[str, SampleRow]) -> bool:
+def _machine() -> str:
+    return os.environ.get("PYINDEX_MACHINE") or socket.gethostname()
+
+
+def _mostly_same(txn: Transaction, corpus_id: int, samples: Sequence[Sample]) -> bool:
     """Numbered files have the same names in any corpus, so some contents are compared too."""
-    shared = [sample for sample in corpus.samples if normalised(sample.key or "") in listed]
-    if 2 * len(shared) <= len(listed):
+    contents = {path: content for path, _, content, _, _ in links.of_corpus(txn, corpus_id)}
+    shared = [sample for sample in samples if path_hash(sample.key) in contents]
+    if 2 * len(shared) <= len(contents):
         return False
     some, same = shared[:: 1 + len(shared) // _FILES_COMPARED], 0
     for sample in some:
-        with suppress(OSError):
-            same += content_hash(sample.item) == listed[normalised(sample.key or "")].content_hash
+        with suppress(OSError, ValueError):  # Reading it will name the cause.
+            same += content_hash(sample.item) == contents[path_hash(sample.key)]
     return 2 * same > len(some)

@@ -1,42 +1,29 @@
-"""The write path. `Writer._write` calls its stages in order, and `Writer.maintain` follows it."""
+"""The one way to change an index's samples is `Writer.commit`. `Writer.maintain` follows it."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from pyindex.arrays import ArrayDict
 from pyindex.configuration import Configuration
-from pyindex.errors import InputError, PyIndexError
-from pyindex.ingest import editing
-from pyindex.ingest.applying import apply_plan, read_existing, report_twins
-from pyindex.ingest.plan import Plan, plan_write
-from pyindex.ingest.reading import PreparedSample, SourceReader
-from pyindex.ingest.tracking import TrackedCorpus, track
+from pyindex.errors import PyIndexError, StorageError
+from pyindex.ingest.applying import apply_plan
+from pyindex.ingest.draft import Rules
+from pyindex.ingest.embedding import Embedded, entering_inputs
+from pyindex.ingest.following import BeforeRemoving, Planner, SourceWrite
+from pyindex.ingest.plan import Plan
+from pyindex.ingest.reading import SourceReader
 from pyindex.jobs import Job
-from pyindex.models import calibrating, persistence, refitting
-from pyindex.models.training import train_in_memory
-from pyindex.models.version import ModelVersion
+from pyindex.models import calibrating, refitting
 from pyindex.search.erasing import erase_local_copies
 from pyindex.search.snapshots import SnapshotLoader
 from pyindex.store import erasure, models, samples, strangers
 from pyindex.store.database import Database
-from pyindex.store.models import EncodedVectors
-from pyindex.store.samples import SampleRow
-from pyindex.store.transaction import CommitId, State, Transaction
+from pyindex.store.transaction import State, Transaction
 
 _log = logging.getLogger("pyindex")
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """Incoming samples, embedded before the write lock is taken."""
-
-    version: ModelVersion
-    vectors: dict[int, EncodedVectors]
-    """By the sample's position, or by its id."""
-    commit_id: CommitId
-    """The state of the database when the model was read, or fitted as its first."""
 
 
 class Writer:
@@ -44,108 +31,68 @@ class Writer:
         self.database, self._snapshots, self._defers_upkeep = database, snapshots, defers_upkeep
         self._reminded: int | None = None  # The last model that was said to be due for a refit.
 
-    def enrol(self, reader: SourceReader, job: Job) -> list[str]:
-        """Enrol a source in one transaction, and return its samples' keys."""
-        return self._write(reader, self._read(reader, job), job, prune=False)
+    def commit(
+        self,
+        planner: Planner,
+        job: Job | None = None,
+        approve: Callable[[list[str]], None] | None = None,
+    ) -> Plan:
+        """Plan a write and embed its samples with no lock held, and then apply it under the lock.
 
-    def sync(
+        If another writer came first, the plan is made again under the lock. `approve` is given
+        the keys that the plan removes, and can raise to stop it.
+        """
+        while True:
+            with self.database.planning() as txn:
+                plan, state = planner(txn), txn.state
+                inputs = entering_inputs(txn, plan)
+                version = self._snapshots.model(txn) if inputs else None
+            approved = set(plan.changes.removed)
+            if approve:
+                approve(plan.changes.removed)
+            if not plan:
+                return plan
+            embedded = Embedded.of(inputs, version, state, job or Job())
+            with self.transaction() as txn:
+                if txn.state.commit_id != state.commit_id:
+                    plan = planner(txn)
+                    inputs = entering_inputs(txn, plan)
+                    is_approved = not approve or approved.issuperset(plan.changes.removed)
+                    if not (is_approved and embedded.serves(txn, inputs, self._snapshots.model)):
+                        continue
+                apply_plan(txn, plan, partial(self._is_in_model, txn))
+                embedded.store(txn, inputs)
+            return plan
+
+    def write(
         self,
         reader: SourceReader,
+        rules: Rules,
         job: Job,
-        dry_run: bool,
-        before_removing: Callable[[list[str], int], None] | None,
-    ) -> None:
-        """Enrol a corpus, and remove the samples whose files it no longer has."""
-        incoming = self._read(reader, job)
-        if dry_run or before_removing:
-            with self.database.writing() as txn:  # Planning needs today's format.
-                plan, corpus = _plan(txn, reader, incoming, prune=True)
-            if dry_run:
-                return reader.changes.extend(plan.changes)
-            assert before_removing
-            before_removing(plan.changes.removed, len(corpus.listed if corpus else ()))
-        self._write(reader, incoming, job, prune=True)
-        return None
+        *,
+        prune: bool = False,
+        dry_run: bool = False,
+        before_removing: BeforeRemoving | None = None,
+    ) -> Plan:
+        """Write a source's files. The result is the last plan, with the whole call's changes."""
+        source = SourceWrite(self.database, reader, rules, job)
+        last = source.write_batches(self.commit, prune)
+        if dry_run:
+            with self.database.planning() as txn:
+                return source.finish(last(txn))
 
-    def _read(self, reader: SourceReader, job: Job) -> list[PreparedSample]:
-        with self.database.reading() as txn:
-            listed = track(txn, reader.corpus).listed if reader.corpus else {}
-        incoming = [sample for batch in reader.read(listed, job) for sample in batch]
-        if reader.corpus and not incoming:
-            raise InputError(f"{reader.corpus.location}: none of its samples can be read.")
-        return incoming
+        def approve(keys: list[str]) -> None:
+            if before_removing:
+                before_removing(keys, source.sample_count)
 
-    def _write(
-        self, reader: SourceReader, incoming: Sequence[PreparedSample], job: Job, prune: bool
-    ) -> list[str]:
-        """Embed with no lock held. Then take the lock to plan, apply and store the vectors."""
-        while incoming:
-            embedded = self._embed(reader, incoming, job)
-            with self.transaction() as txn:
-                if not self.is_current(txn, embedded):
-                    continue
-                plan, corpus = _plan(txn, reader, incoming, prune)
-                report_twins(txn, plan, incoming, refuse=corpus is None)
-                apply_plan(txn, plan, incoming, corpus, reader.layout)
-                self.store_vectors(txn, {row.id: i for i, row in plan.inserts.items()}, embedded)
-            reader.changes.extend(plan.changes)
-            return plan.keys
-        return []
+        return source.finish(self.commit(last, job, approve))
 
-    def _embed(
-        self, reader: SourceReader, incoming: Sequence[PreparedSample], job: Job
-    ) -> Embedded:
-        """Embed the samples under the model in force, or else fit a first model to them."""
-        with self.database.reading() as txn:
-            state, version = txn.state, self._snapshots.model(txn)
-            rows = {} if version else _plan(txn, reader, incoming, prune=False)[0].inserts
-        inputs = {
-            position: sample.input for position, sample in enumerate(incoming) if sample.input
-        }
-        if version:
-            return Embedded(
-                version, version.encode_inputs(inputs, reader.kind.batch, job), state.commit_id
-            )
-        config = Configuration.from_json(state.options)
-        by_id = {row.id: inputs[position] for position, row in rows.items()}
-        version, vectors = train_in_memory(
-            state.next_model_id, [*rows.values()], by_id, config, job
-        )
-        return Embedded(version, {i: vectors[row.id] for i, row in rows.items()}, state.commit_id)
-
-    def is_current(self, txn: Transaction, embedded: Embedded) -> bool:
-        """False if another writer has changed the model since the samples were embedded."""
-        if txn.state.model_id is None:
-            return txn.state.commit_id == embedded.commit_id
-        return self._snapshots.model(txn) is embedded.version
-
-    def model(self, txn: Transaction) -> ModelVersion | None:
-        return self._snapshots.model(txn)
-
-    def store_vectors(self, txn: Transaction, places: dict[int, int], embedded: Embedded) -> None:
-        """Store new samples' vectors, and their model if it is the index's first.
-
-        `places` has, by each sample's id, its key in `embedded.vectors`.
-        """
-        version = embedded.version
-        vectors = {id_: embedded.vectors[place] for id_, place in places.items()}
-        models.insert_descriptors(txn, version.id, vectors)
-        if txn.state.model_id is None:
-            persistence.save(txn, version)
-            models.activate(txn, version.id)
-            txn.state.next_model_id, txn.state.changes_since_fit = version.id + 1, 0
-            if strangers.exist(txn):  # They outlived an earlier gallery, and a refit uses them.
-                txn.require_refit()
-
-    def remove(self, select: Callable[[Transaction], list[SampleRow]]) -> list[str]:
-        """Remove the samples that `select` finds, and the stored strangers who are those people."""
-        with self.database.reading() as txn:
-            lookalikes = (
-                calibrating.strangers_matching(txn, select(txn)) if strangers.exist(txn) else ()
-            )
-        with self.transaction() as txn:
-            strangers.delete(txn, lookalikes)
-            return editing.remove(txn, select(txn))
+    def _is_in_model(self, txn: Transaction, identity_id: int) -> bool:
+        with suppress(StorageError):  # A damaged model must not stop a removal.
+            version = self._snapshots.model(txn)
+            is_refitting = txn.state.lease_model_id is not None
+            return is_refitting or bool(version and version.was_fitted_to(identity_id))
+        return True
 
     def refit(self, job: Job, changes: dict[str, object]) -> None:
         refitting.refit(self.database, job, changes, self._snapshots.prepare)
@@ -163,7 +110,7 @@ class Writer:
                     return calibrating.save(txn, inputs, calibration)
 
     @contextmanager
-    def transaction(self, maintain: bool = True) -> Iterator[Transaction]:
+    def transaction(self) -> Iterator[Transaction]:
         """Open a write transaction, and call `maintain` once it has committed."""
         with self.database.writing() as txn:
             yield txn
@@ -172,8 +119,7 @@ class Writer:
         if txn.removed_something:
             with self.database.reading() as after:
                 erase_local_copies(self.database.location, after)
-        if maintain or txn.removed_something:
-            self.maintain(txn.state, txn.removed_something)
+        self.maintain(txn.state, txn.removed_something)
 
     def maintain(self, state: State | None = None, removed: bool = False) -> None:
         """Refit the model, tune the search and erase removed data, as far as each is due.
@@ -213,19 +159,12 @@ class Writer:
             return txn.state
 
 
-def _plan(
-    txn: Transaction, reader: SourceReader, incoming: Sequence[PreparedSample], prune: bool
-) -> tuple[Plan, TrackedCorpus | None]:
-    corpus = track(txn, reader.corpus) if reader.corpus else None
-    vanished = corpus.vanished(reader.unreadable) if corpus else []
-    return plan_write(incoming, read_existing(txn, incoming, corpus, vanished), prune), corpus
-
-
 def _drop_model(txn: Transaction) -> None:
     """An emptied index forgets its model, and the shape of its samples unless others have it."""
     models.activate(txn, None)
     models.drop_unused(txn, after=0, limit=1)
-    txn.state.changes_since_fit, txn.state.refit_after = 0, None
+    txn.state.changes_since_fit = 0
+    txn.state.refit_after, txn.state.model_holds_removed = None, False
     if not strangers.exist(txn) and not samples.unlabelled_count(txn):
         config = Configuration.from_json(txn.state.options)
         txn.state.options = replace(config, layout=None).to_json()

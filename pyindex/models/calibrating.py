@@ -1,6 +1,6 @@
 """Calibrating a model after its fit: by a user's strangers, or because its format is older."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -100,10 +100,13 @@ def save(txn: Transaction, inputs: Sequence[bytes], tails: GivenTails) -> None:
     txn.log(Operation.MODEL)
 
 
-def forget_strangers_among(txn: Transaction, rows: Sequence[SampleRow]) -> None:
-    """Before samples are removed, delete the strangers that are copies of them."""
+def forget_strangers(
+    txn: Transaction, rows: Sequence[SampleRow], lookalikes: Collection[bytes]
+) -> None:
+    """Before samples are removed, delete the strangers that are copies of them, and these too."""
     if rows and strangers.exist(txn):
-        strangers.delete(txn, samples.unchecked_inputs(txn, [row.id for row in rows]))
+        copies = samples.unchecked_inputs(txn, [row.id for row in rows])
+        strangers.delete(txn, copies.union(lookalikes))
 
 
 def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes]:
@@ -112,7 +115,7 @@ def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes
     Someone may have been a stranger before they were enrolled.
     """
     inputs, removed = strangers.inputs(txn), {row.id for row in rows}
-    owners = samples.find(txn, "identity_id", {row.identity_id for row in rows})
+    owners = samples.find(txn, "identity_id", {row.identity_id for row in rows}) if inputs else []
     staying = {row.identity_id for row in owners if row.id not in removed}
     ids = [row.id for row in rows if row.identity_id and row.identity_id not in staying]
     if not inputs or not ids or txn.state.model_id is None:

@@ -50,7 +50,8 @@ def is_automatic(state: State, any_size: bool) -> bool:
     quick = config.kind_spec.quick_refit
     # Only a write of most of the gallery can outgrow a small model, so a refit is in proportion.
     is_outgrown = state.sample_count - state.changes_since_fit <= quick // 2
-    return config.auto_refit and (any_size or state.sample_count <= quick or is_outgrown)
+    is_urgent = any_size or state.model_holds_removed
+    return config.auto_refit and (is_urgent or state.sample_count <= quick or is_outgrown)
 
 
 def reminder(state: State) -> str:
@@ -91,7 +92,7 @@ def refit(
     except GalleryEmptiedError:
         raise _overtaken(txn) from None
     finally:
-        _clear_up(store, model_id, erase=state.refit_after is not None)
+        _clear_up(store, model_id, erase=state.model_holds_removed)
     return True
 
 
@@ -122,7 +123,7 @@ def fit_first(store: Transactions, job: Job) -> None:
 
 
 def describe_missing(store: Transactions, version: ModelVersion, job: Job, after: int = 0) -> int:
-    """Describe the samples that have no descriptor under a model; return the last one's id."""
+    """Describe the samples that have no descriptor under a model; return the last position."""
     with store.reading() as txn:
         size = Configuration.from_json(txn.state.options).kind_spec.batch
         total = txn.state.sample_count
@@ -133,11 +134,11 @@ def describe_missing(store: Transactions, version: ModelVersion, job: Job, after
         nonlocal after
         while True:
             with store.reading() as txn:
-                ids = models.undescribed(txn, version.id, after, size)
-                stored = samples.prepared_inputs(txn, ids)
+                ids = models.undescribed_after(txn, version.id, after, size)
+                stored = samples.prepared_inputs(txn, ids.values())
             if not ids:
                 return
-            after = ids[-1]
+            after = max(ids)
             if stored:
                 batches.append(list(stored))
                 yield list(stored.values())
@@ -224,7 +225,7 @@ def _go_live(txn: Transaction, model_id: int, start: State, changes: dict[str, o
     state.options = Configuration.from_json(state.options).updated(changes).to_json()
     state.changes_since_fit -= start.changes_since_fit
     if state.refit_after == start.refit_after:
-        state.refit_after = None
+        state.refit_after, state.model_holds_removed = None, False
 
 
 def _lease(state: State) -> int:
@@ -254,14 +255,14 @@ def _write(
 ) -> None:
     embedded = dict(zip(ids, version.encode(values), strict=True))
     with _leased(store, version.id) as txn:
-        alive = sorted(samples.existing(txn, ids))
-        models.insert_descriptors(txn, version.id, {id_: embedded[id_] for id_ in alive})
+        wanted = models.undescribed_among(txn, version.id, ids)
+        models.insert_descriptors(txn, version.id, {id_: embedded[id_] for id_ in wanted})
 
 
 def _clear_up(store: Transactions, model_id: int, erase: bool = False) -> None:
     """Give up the lease if it is still held, and delete every model that nobody uses.
 
-    With `erase` they held traces of a removed person, and the file must be rewritten.
+    With `erase` they held traces of a removed person, and the file must be scrubbed.
     """
     after: int | None = 0
     while after is not None:

@@ -51,6 +51,12 @@ class ModelVersion:
         fitted[mht.root] = self.fitted_calibration
         return {node: each.with_tails(self.given_tails.get(node)) for node, each in fitted.items()}
 
+    def was_fitted_to(self, identity_id: int) -> bool:
+        counts, tested = self.training_counts, self.fitted_calibration.identities
+        if counts.fitted_identities < counts.identities and len(tested):
+            return identity_id in tested
+        return identity_id < counts.next_identity_id
+
     def reduce(self, inputs: Sequence[ArrayDict]) -> list[Floats]:
         return self.model.embedding.reduce(describe(self.features, inputs))
 

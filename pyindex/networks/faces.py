@@ -12,7 +12,8 @@ from pyindex.errors import InputError, MissingExtraError, NetworkError, first_li
 from pyindex.forking import ForkSafeLock
 from pyindex.networks.onnx import OnnxNetwork
 from pyindex.readers.decoding import upright_image
-from pyindex.readers.reader import Box
+from pyindex.readers.images import prepare_image
+from pyindex.readers.likeness import sketch
 from pyindex.readers.samples import uncropped
 
 FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_model_v1.dat")
@@ -48,8 +49,11 @@ class FaceModel:
             raise NetworkError(f"{weights}: it must hold {needed} ({first_line(error)}).") from None
         self._detector, self._cut_out = dlib.get_frontal_face_detector(), dlib.get_face_chip
 
-    def find(self, item: Any, only_largest: bool) -> dict[Box, Image.Image]:
-        """Aligned faces, largest first, by their boxes in the pixels of the upright photo."""
+    def find(self, item: Any, only_largest: bool) -> list[tuple[Image.Image, ArrayDict]]:
+        """Return the aligned faces, largest first, each with the arrays that say where it is from.
+
+        `box` is in the pixels of the upright photo, and `photo` is that photo's sketch.
+        """
         photo = upright_image(item).convert("RGB")
         factor = -(-max(photo.size) // _SEARCHED_SIDE)
         pixels = np.array(photo.reduce(factor))
@@ -57,11 +61,15 @@ class FaceModel:
             found = self._detector(pixels, int(max(pixels.shape) <= _SMALL))
         crop = uncropped(item)[1]
         origin = np.zeros(4) if crop is None else np.tile(np.rint(crop[:2]).clip(0), 2)
-        faces = {}
+        faces, whole = [], prepare_image(pixels) if len(found) else {}
         for face in sorted(found, key=lambda face: -face.area())[: 1 if only_largest else None]:
             corners = np.array([face.left(), face.top(), face.right() + 1, face.bottom() + 1])
-            left, top, right, bottom = map(int, origin + (factor * corners).clip(0, photo.size * 2))
-            faces[left, top, right, bottom] = self._aligned(pixels, self._aligner(pixels, face))
+            box = (factor * corners).clip(0, photo.size * 2)
+            place = {
+                "box": (origin + box).astype(np.int64),
+                "photo": sketch(whole, box / (photo.size * 2)),
+            }
+            faces.append((self._aligned(pixels, self._aligner(pixels, face)), place))
         return faces
 
     def _aligned(self, pixels: Bytes, landmarks: Any) -> Image.Image:

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
-import numpy as np
 from PIL import Image
 
 from pyindex.arrays import ArrayDict, Random
@@ -135,8 +134,8 @@ class Network:
     def _read_faces(self, item: Any, only_largest: bool = False) -> list[ArrayDict]:
         model = self._verified_model()
         return [
-            prepare_image(chip) | model.outputs(chip, self.recipe) | {"box": np.array(box)}
-            for box, chip in cast(faces.FaceModel, model.run).find(item, only_largest).items()
+            prepare_image(chip) | model.outputs(chip, self.recipe) | place
+            for chip, place in cast(faces.FaceModel, model.run).find(item, only_largest)
         ]
 
     def _model(self) -> Model:

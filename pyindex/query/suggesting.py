@@ -8,7 +8,7 @@ from typing import TypeAlias
 from pyindex.jobs import batched
 from pyindex.query.query import Query
 from pyindex.results import Answer
-from pyindex.store import history, samples
+from pyindex.store import fingerprints, rejections
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Transaction
 
@@ -29,8 +29,8 @@ def photos_of(rows: Sequence[SampleRow]) -> list[list[int]]:
 
 def ruled_out(txn: Transaction, rows: Sequence[SampleRow]) -> dict[int, set[int]]:
     """By sample id, the identities that were rejected for it, or that its photo shows elsewhere."""
-    found, named = history.rejected(txn, [row.id for row in rows]), defaultdict(list)
-    for other in samples.read_from_files(txn, {row.content_hash for row in rows if row.box}):
+    found, named = rejections.of_samples(txn, [row.id for row in rows]), defaultdict(list)
+    for other in fingerprints.samples_in(txn, {row.content_hash for row in rows if row.box}):
         if other.identity_id and other.box:
             named[other.content_hash, other.time].append((other.box, other.identity_id))
     for row in rows if named else ():

@@ -16,13 +16,16 @@ from pyindex.search.prototypes import Prototypes
 from pyindex.search.string_pool import StringPool
 from pyindex.store import identities, models
 from pyindex.store.codec import damaged
-from pyindex.store.samples import labelled_after
+from pyindex.store.samples import members_after
 from pyindex.store.transaction import Operation, Transaction
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Every sample's vector, labelled with its identity's id. Rows follow the samples' ids."""
+    """Every sample's vector, labelled with its identity's id.
+
+    Rows are loaded in the order of the samples' ids, and later members of the gallery are appended.
+    """
 
     version: ModelVersion
     samples: VectorTable
@@ -34,6 +37,8 @@ class Gallery:
     """Candidates come from these if there are any, and otherwise from the samples."""
     local_vectors: dict[int, Any] = field(default_factory=dict)
     """What `search.local` has cached for each node. Later revisions and filters share it."""
+    rows_by_id: Ints | None = None
+    """The rows in the order of their ids, or None while they lie in that order."""
 
     @classmethod
     def load(cls, txn: Transaction, version: ModelVersion) -> Self:
@@ -70,7 +75,7 @@ class Gallery:
         return scores, self.sample_ids[rows]
 
     def samples_of(self, identity_id: int) -> Ints:
-        """The ids of one identity's samples, ascending."""
+        """The ids of one identity's samples."""
         return self.sample_ids[self.scorer.group_index.only(np.array([identity_id])).members]
 
     @property
@@ -96,14 +101,20 @@ class Gallery:
         return self.names.take(identity_ids)
 
     def keys_of(self, sample_ids: Ints) -> list[str]:
-        return self.keys.take(self.sample_ids.searchsorted(sample_ids))
+        return self.keys.take(self.rows_of(sample_ids))
+
+    def rows_of(self, sample_ids: Ints) -> Ints:
+        """The row of each sample. For an id that has none, it is some other row."""
+        if (order := self.rows_by_id) is None:
+            return self.sample_ids.searchsorted(sample_ids)
+        return order.take(self.sample_ids.searchsorted(sample_ids, sorter=order), mode="clip")
 
     def updated(self, txn: Transaction, changes: dict[Operation, set[int]]) -> Self:
         names = identities.names_of(txn, changes.get(Operation.NAME, ()))
         gallery = replace(self, names=self.names.updated(names))
         touched = changes.get(Operation.SAMPLE, set()) | changes.get(Operation.REMOVAL, set())
         if Operation.APPENDED in changes:
-            touched |= set(labelled_after(txn, int(self.sample_ids[-1])))
+            touched |= set(members_after(txn, int(self.sample_ids.max())))
         return gallery._with_samples(txn, touched) if touched else gallery
 
     def restricted(self, allowed: Bools) -> Self:
@@ -148,18 +159,20 @@ class Gallery:
 
     def _with_samples(self, txn: Transaction, touched: Collection[int]) -> Self:
         """Retire every touched row, then bring back or append those that the database has."""
-        sample_ids, keys = self.sample_ids, self.keys
+        sample_ids, keys, order = self.sample_ids, self.keys, self.rows_by_id
         samples = self.samples.without(np.flatnonzero(np.isin(sample_ids, list(touched))))
-        labels = samples.labels
-        for found, new_labels, new_keys, vectors in models.vectors(txn, self.version.id, touched):
-            ids, known = np.array(found), int(np.searchsorted(found, sample_ids[-1], "right"))
-            labels[np.searchsorted(sample_ids, ids[:known])] = new_labels[:known]
-            rows = np.searchsorted(sample_ids, ids[:known]).tolist()
-            rows += range(len(sample_ids), len(sample_ids) + len(ids) - known)
-            keys = keys.updated(dict(zip(rows, new_keys, strict=True)))
-            appended = vectors[known:], np.array(new_labels[known:], np.int64)
-            samples, sample_ids = samples.appended(*appended), np.append(sample_ids, ids[known:])
-        return replace(self.with_table(samples), sample_ids=sample_ids, keys=keys)
+        for found, owners, new_keys, vectors in models.vectors(txn, self.version.id, touched):
+            ids, labels = np.array(found), np.array(owners, np.int64)
+            rows = self.rows_of(ids)
+            is_new = sample_ids.take(rows, mode="clip") != ids
+            samples.labels[rows[~is_new]] = labels[~is_new]
+            rows[is_new] = len(sample_ids) + np.arange(is_new.sum())
+            keys = keys.updated(dict(zip(rows.tolist(), new_keys, strict=True)))
+            is_in_order = order is None and (ids[is_new] > sample_ids[-1]).all()
+            samples = samples.appended(vectors[is_new], labels[is_new])
+            sample_ids = np.append(sample_ids, ids[is_new])
+            order = None if is_in_order else np.argsort(sample_ids, kind="stable")
+        return replace(self.with_table(samples), sample_ids=sample_ids, keys=keys, rows_by_id=order)
 
     def with_table(self, samples: VectorTable) -> Self:
         """The gallery with a later version of its samples' table, and all that follows from it."""

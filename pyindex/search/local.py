@@ -64,7 +64,7 @@ class LocalGallery:
         places = ranges(rows.starts[identities], rows.counts[identities])
         ids = gallery.sample_ids[rows.members[places]]
         if len(new := self._vectors.missing(ids)):
-            in_root = gallery.samples.vectors[gallery.sample_ids.searchsorted(new)]
+            in_root = gallery.samples.vectors[gallery.rows_of(new)]
             self._vectors.add(
                 new, self._stored.local_vectors(gallery.version, self.model, new, in_root)
             )

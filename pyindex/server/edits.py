@@ -19,33 +19,43 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Label(_Body):
+class _Edit(_Body):
+    expect: pyindex.Expected | None = None
+    """What the client saw. If it has changed, the answer is 409 and nothing is done."""
+
+
+class Label(_Edit):
     keys: list[str]
     identity: str | None
+    rejecting: list[str] = []
 
 
-class Rejection(_Body):
+class Acceptance(_Edit):
+    suggestions: dict[str, str]
+
+
+class Rejection(_Edit):
     keys: list[str]
     identity: str
 
 
-class Correction(_Body):
+class Correction(_Edit):
     key: str
     identity: str | None = None
     metadata: dict[str, Any] | None = None
 
 
-class Rename(_Body):
+class Rename(_Edit):
     old: str
     new: str
 
 
-class Merge(_Body):
+class Merge(_Edit):
     identity: str
     into: str
 
 
-class Removal(_Body):
+class Removal(_Edit):
     keys: list[str] = []
     identity: str | None = None
 
@@ -79,31 +89,39 @@ async def enrol(
 @router.post("/label", response_model=_ENTRY)
 def label(index: Index, body: Label) -> Response:
     """Give samples an identity, or with null take theirs off."""
-    return as_json(index.label(body.keys, body.identity))
+    return as_json(
+        index.label(body.keys, body.identity, rejecting=body.rejecting, expect=body.expect)
+    )
+
+
+@router.post("/accept", response_model=_ENTRY)
+def accept(index: Index, body: Acceptance) -> Response:
+    """Give unlabelled samples, by their keys, the existing identities that were suggested."""
+    return as_json(index.accept(body.suggestions, expect=body.expect))
 
 
 @router.post("/reject", response_model=_ENTRY)
 def reject(index: Index, body: Rejection) -> Response:
     """Say that unlabelled samples are not of an identity."""
-    return as_json(index.reject(body.keys, body.identity))
+    return as_json(index.reject(body.keys, body.identity, expect=body.expect))
 
 
 @router.post("/update", response_model=_ENTRY)
 def update(index: Index, body: Correction) -> Response:
     """Correct a sample's identity, or replace its metadata."""
-    return as_json(index.update(body.key, body.identity, body.metadata))
+    return as_json(index.update(body.key, body.identity, body.metadata, expect=body.expect))
 
 
 @router.post("/rename", response_model=_ENTRY)
 def rename(index: Index, body: Rename) -> Response:
     """Give an identity another name."""
-    return as_json(index.rename(body.old, body.new))
+    return as_json(index.rename(body.old, body.new, expect=body.expect))
 
 
 @router.post("/merge", response_model=pyindex.Edit)
 def merge(index: Index, body: Merge) -> Response:
     """Give all of one identity's samples to another."""
-    return as_json(index.merge(body.identity, body.into))
+    return as_json(index.merge(body.identity, body.into, expect=body.expect))
 
 
 @router.post("/undo", response_model=pyindex.Edit)
@@ -118,8 +136,8 @@ def remove(index: Index, body: Removal) -> Response:
     if bool(body.keys) == (body.identity is not None):
         raise pyindex.InputError("body: give either keys or an identity.")
     if body.identity is not None:
-        return as_json({"removed": index.remove_identity(body.identity)})
-    index.remove(*body.keys)
+        return as_json({"removed": index.remove_identity(body.identity, expect=body.expect)})
+    index.remove(*body.keys, expect=body.expect)
     return as_json({"removed": body.keys})
 
 

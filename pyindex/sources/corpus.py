@@ -65,6 +65,8 @@ def list_unlabelled(source: str | os.PathLike[str], reader: Reader) -> Corpus:
     with ErrorContext(root, "source"):
         corpus = Corpus(str(root.resolve(strict=True)))
         found: Iterable[tuple[Path, tuple[str, ...]]] = [(root, (root.name,))]
+        if root.is_file() and root.suffix.lower() in (".csv", ".tsv") and not claims(root):
+            raise InputError("a scan takes no manifest. Use `sync` to enrol one with its labels.")
         if root.is_dir():
             found = _walk(
                 root, (), frozenset(), corpus, lambda f, _: reader.takes_folders and claims(f)

@@ -14,12 +14,20 @@ from pyindex.store.schema import (
     descriptors,
     identities,
     inputs,
+    members,
     models,
     samples,
     strangers,
     terms,
 )
 from pyindex.store.transaction import Operation, State, Transaction
+
+# The samples that have an identity and are no members of the gallery, or the reverse.
+_MISFILED = (
+    sa.select(samples.c.id, samples.c.identity_id)
+    .outerjoin(members)
+    .where(samples.c.identity_id.is_(None) != members.c.position.is_(None))
+)
 
 
 @dataclass
@@ -63,6 +71,7 @@ def audit(txn: Transaction) -> Audit:
         not txn.counters_are_whole
         or txn.unchecked_state != _recounted(txn)
         or not used.issuperset(names)
+        or bool(txn.tuples(_MISFILED.limit(1)))
     )
     return found
 
@@ -114,6 +123,9 @@ def mend_counters(txn: Transaction) -> None:
 
     If the row was damaged, a pending erasure or refit may have been lost, so it is scheduled again.
     """
+    misfiled, first = txn.tuples(_MISFILED), _recounted(txn).next_sample_id
+    txn.delete_in(members.c.sample_id, [id_ for id_, _ in misfiled])
+    txn.insert(members, list(enumerate((id_ for id_, owner in misfiled if owner), first)))
     txn.unchecked_state = state = _recounted(txn)
     if not txn.counters_are_whole:
         txn.counters_are_whole, state.ready, state.lease_model_id = True, True, None
@@ -121,7 +133,7 @@ def mend_counters(txn: Transaction) -> None:
         state.tuned_for = 0
         txn.require_erasure()
         if state.refit_after:
-            txn.require_refit()
+            txn.require_refit(for_removal=True)
     txn.log(Operation.EVERYTHING)
 
 
@@ -136,7 +148,9 @@ def _recounted(txn: Transaction) -> State:
         state,
         sample_count=txn.execute(sa.select(sa.func.count(samples.c.identity_id))).scalar(),
         revision=max(state.revision, highest(changes.c.revision)),
-        next_sample_id=max(state.next_sample_id, highest(samples.c.id) + 1),
+        next_sample_id=max(
+            state.next_sample_id, highest(samples.c.id) + 1, highest(members.c.position) + 1
+        ),
         next_identity_id=max(state.next_identity_id, highest(identities.c.id) + 1),
         next_model_id=max(state.next_model_id, highest(models.c.id) + 1),
     )

@@ -4,12 +4,12 @@ An alias is a name that a rename or merge retired, and that one corpus still use
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from pyindex.store.schema import aliases, corpora, identities, scanned_files
+from pyindex.store.schema import aliases, corpora, identities, links, samples
 from pyindex.store.transaction import Transaction
 
 
@@ -51,52 +51,27 @@ def all_aliases(txn: Transaction) -> list[tuple[str, str, str]]:
     return sorted((name, identity, json.loads(location)) for name, identity, location in rows)
 
 
-def add_alias(txn: Transaction, corpus_id: int, name: str, identity_id: int) -> None:
-    if name not in aliases_of(txn, corpus_id):
-        txn.insert(aliases, [(corpus_id, name, identity_id)])
+class AliasRow(NamedTuple):
+    corpus_id: int
+    name: str
+    identity_id: int
 
 
-def aliases_for(txn: Transaction, identity_id: int) -> list[tuple[int, str]]:
-    """Return the corpus and the name of each alias that stands for an identity."""
-    query = sa.select(aliases.c.corpus_id, aliases.c.name)
-    return list(map(tuple, txn.execute(query.where(aliases.c.identity_id == identity_id))))
+def find_aliases(txn: Transaction, column: str, values: Collection[str | int]) -> list[AliasRow]:
+    return list(map(AliasRow._make, txn.select_in(sa.select(aliases), aliases.c[column], values)))
 
 
-def redirect_alias(txn: Transaction, corpus_id: int, name: str, identity_id: int) -> None:
-    one = aliases.update().where(aliases.c.corpus_id == corpus_id, aliases.c.name == name)
-    txn.execute(one, {"identity_id": identity_id})
+def set_aliases(txn: Transaction, changes: Mapping[AliasRow, bool]) -> None:
+    """End the aliases that map to False. Make the others, if their corpora still exist."""
+    for corpus_id, name, _ in changes:
+        txn.delete_in(aliases.c.name, [name], aliases.c.corpus_id == corpus_id)
+    if wanted := [alias for alias, exists in changes.items() if exists]:
+        known = {corpus.id for corpus in everything(txn)}
+        txn.insert(aliases, [alias for alias in wanted if alias.corpus_id in known])
 
 
-def move_aliases(txn: Transaction, old_id: int, new_id: int) -> None:
-    txn.execute(aliases.update().where(aliases.c.identity_id == old_id), {"identity_id": new_id})
-
-
-def drop_aliases(txn: Transaction, names: Collection[str]) -> None:
-    txn.delete_in(aliases.c.name, names)
-
-
-class ScannedFile(NamedTuple):
-    path_hash: int
-    stamp: int
-    """A hash of the file's size and times, which tells an unchanged file without reading it."""
-    content_hash: int
-
-
-def scanned(
-    txn: Transaction, corpus_id: int, path_hashes: Collection[int] | None = None
-) -> dict[int, ScannedFile]:
-    """Return some or all of the files that `scan` has read, by the hashes of their paths."""
-    query = sa.select(*scanned_files.c[ScannedFile._fields])
-    query = query.where(scanned_files.c.corpus_id == corpus_id)
-    column = scanned_files.c.path_hash
-    rows = txn.tuples(query) if path_hashes is None else txn.select_in(query, column, path_hashes)
-    return {row[0]: ScannedFile._make(row) for row in rows}
-
-
-def forget_scanned(txn: Transaction, corpus_id: int, path_hashes: Collection[int]) -> None:
-    txn.delete_in(scanned_files.c.path_hash, path_hashes, scanned_files.c.corpus_id == corpus_id)
-
-
-def record_scanned(txn: Transaction, corpus_id: int, files: Collection[ScannedFile]) -> None:
-    forget_scanned(txn, corpus_id, [file.path_hash for file in files])
-    txn.insert(scanned_files, [(corpus_id, *file) for file in files])
+def drop_unused(txn: Transaction) -> None:
+    """Delete the corpora that list no sample, since a path may hold a removed person's name."""
+    is_home = sa.exists().where(samples.c.corpus_id == corpora.c.id)
+    lists_one = sa.exists().where(links.c.corpus_id == corpora.c.id, links.c.listing.is_not(None))
+    txn.execute(corpora.delete().where(~is_home, ~lists_one))

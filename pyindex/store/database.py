@@ -4,7 +4,7 @@ import os
 import sqlite3
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -87,6 +87,12 @@ class Database:
             if self.is_unmigrated:
                 migrate.read_as_newest(connection, self.name)
             yield Transaction(connection, self.name)
+
+    def planning(self) -> AbstractContextManager[Transaction]:
+        """Begin the read that comes before a write, and that needs the current format."""
+        if self.is_unmigrated:
+            self._upgrade()
+        return self.reading()
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:

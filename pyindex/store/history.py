@@ -1,127 +1,179 @@
-"""The edits that can be undone, and the suggestions that a user has rejected.
+"""The history: for each action of a person, the facts that it changed, before and after.
 
-An edit records names and not ids, since an identity goes with its last sample and may come back.
+Steps refer to identities by id. An edit also has a step for the name of each identity that it
+refers to, so the history can bring back one that has gone, and can find all mention of it.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from pyindex.store.schema import edited_samples, edits, rejections
-from pyindex.store.transaction import Operation, Transaction
+from pyindex.store.schema import edits, identities, samples, steps
+from pyindex.store.transaction import Transaction
+
+
+class Fact(StrEnum):
+    LABEL = "label"
+    """The id of a sample's identity."""
+    METADATA = "metadata"
+    DECIDED = "decided"
+    REJECTION = "rejection"
+    """Whether a sample is known not to be of an identity."""
+    NAME = "name"
+    """An identity's name, which is None while it has no sample."""
+    ALIAS = "alias"
+    """Whether an alias, as JSON of its corpus's id and its name, stands for an identity."""
+
+
+SAMPLE_FIELDS = {Fact.LABEL: "identity_id", Fact.METADATA: "metadata", Fact.DECIDED: "is_decided"}
+"""The field of `SampleRow` that holds each fact about a sample."""
 
 
 class EditRow(NamedTuple):
-    id: int
-    time: int
-    """Milliseconds since 1970, as is `undone`."""
     action: str
-    identity: str | None
-    previous: str | None
+    identity: str | None = None
+    previous: str | None = None
     """The name that a rename or a merge retired."""
-    aliases: str | None = None
-    """As JSON, the aliases that a merge moved."""
+    removed: int | None = None
+    """How many samples a removal took."""
+    id: int = 0
+    """Its commit's revision, which is never used again."""
+    time: int = 0
+    """Milliseconds since 1970, as is `undone`."""
     undone: int | None = None
 
 
-class EditedSample(NamedTuple):
-    edit_id: int
-    sample_id: int
-    previous: str | None
-    """The name of the identity that it had."""
-    metadata_change: str | None = None
-    """As JSON, its metadata before and after, if they changed."""
+class Step(NamedTuple):
+    fact: str
+    before: Any
+    after: Any
+    sample_id: int | None = None
+    identity_id: int | None = None
+    alias: str | None = None
 
 
-def insert(txn: Transaction, edit: EditRow, samples: Sequence[EditedSample]) -> None:
-    txn.insert(edits, [edit])
-    txn.insert(edited_samples, samples)
-    txn.log(Operation.OTHER)
+_EDITS = sa.select(*edits.c[EditRow._fields])
+_IS_LIVE = edits.c.undone.is_(None)
+# A sample's rejections also change when an identity goes, and that is not an edit of the sample.
+_IS_SUBJECT = steps.c.fact.in_([Fact.LABEL.value, Fact.METADATA.value]) | (
+    (steps.c.fact == Fact.REJECTION.value) & (edits.c.action == "reject")
+)
+_IS_FORMER_NAME = (steps.c.fact == Fact.NAME.value) & ~sa.exists().where(
+    identities.c.id == steps.c.identity_id
+)
 
 
-def newest(txn: Transaction, offset: int, limit: int | None, live: bool = False) -> list[EditRow]:
-    """Return some edits, newest first. With `live`, those that were undone are left out."""
-    query = sa.select(edits).order_by(edits.c.id.desc()).offset(offset or None).limit(limit)
-    rows = txn.tuples(query.where(edits.c.undone.is_(None)) if live else query)
-    return list(map(EditRow._make, rows))
+def insert(txn: Transaction, edit: EditRow, changed: Sequence[Step]) -> None:
+    txn.execute(edits.insert(), edit._asdict())
+    rows = [
+        (edit.id, number, str(fact), *subject, json.dumps(before), json.dumps(after))
+        for number, (fact, before, after, *subject) in enumerate(changed)
+    ]
+    txn.insert(steps, rows)
 
 
-def get(txn: Transaction, id_: int) -> EditRow | None:
-    return next(map(EditRow._make, txn.select_in(sa.select(edits), edits.c.id, [id_])), None)
+def newest(txn: Transaction, offset: int, limit: int | None) -> list[EditRow]:
+    query = _EDITS.order_by(edits.c.id.desc()).offset(offset or None).limit(limit)
+    return list(map(EditRow._make, txn.tuples(query)))
 
 
-def samples_of(txn: Transaction, edit_ids: Collection[int]) -> list[EditedSample]:
-    rows = txn.select_in(sa.select(edited_samples), edited_samples.c.edit_id, edit_ids)
-    return sorted(map(EditedSample._make, rows))
+def get(txn: Transaction, id_: int | None) -> EditRow | None:
+    """Return one edit, or else the last that can be undone."""
+    wanted = _IS_LIVE & edits.c.removed.is_(None) if id_ is None else edits.c.id == id_
+    query = _EDITS.where(wanted).order_by(edits.c.id.desc()).limit(1)
+    return next(map(EditRow._make, txn.tuples(query)), None)
 
 
-def first_overtaking(txn: Transaction, edit: EditRow, names: Collection[str]) -> EditRow | None:
-    """Return the first later edit in force that shares a sample, or retires one of `names`."""
-    theirs = sa.select(edited_samples.c.sample_id).where(edited_samples.c.edit_id == edit.id)
-    sharing = sa.select(edited_samples.c.edit_id).where(edited_samples.c.sample_id.in_(theirs))
-    query = sa.select(edits).where(
-        edits.c.id > edit.id,
-        edits.c.undone.is_(None),
-        edits.c.action != "reject",
-        edits.c.id.in_(sharing) | edits.c.previous.in_(names),
-    )
-    return next(map(EditRow._make, txn.tuples(query.order_by(edits.c.id).limit(1))), None)
-
-
-def mark_undone(txn: Transaction, id_: int, time: int) -> None:
-    txn.execute(edits.update().where(edits.c.id == id_), {"undone": time})
-    txn.log(Operation.OTHER)
-
-
-def erase(txn: Transaction, names: set[str]) -> None:
-    """Delete all mention of these identities, under any name that they have had."""
-    retiring = sa.select(*edits.c["previous", "identity", "undone", "action"])
-    links = txn.tuples(retiring.where(edits.c.previous.is_not(None)))
-    while (
-        more := {
-            *(old for old, new, undone, _ in links if new in names and not undone),
-            *(
-                new
-                for old, new, undone, action in links
-                if old in names and undone and action == "rename"
-            ),
-        }
-        - names
-    ):
-        names = names | more
-    txn.delete_in(edits.c.identity, names)
-    txn.delete_in(edits.c.previous, names)
-    txn.delete_in(edited_samples.c.previous, names)
-
-
-def drop_empty(txn: Transaction) -> None:
-    """Delete the edits whose samples have all been removed."""
-    has_samples = sa.exists().where(edited_samples.c.edit_id == edits.c.id)
-    txn.execute(edits.delete().where(edits.c.action != "rename", ~has_samples))
-
-
-def rejected(txn: Transaction, sample_ids: Collection[int]) -> dict[int, set[int]]:
-    """Return the ids of the identities that each of these samples is known not to be."""
-    found: dict[int, set[int]] = defaultdict(set)
-    for sample, identity in txn.select_in(
-        sa.select(rejections), rejections.c.sample_id, sample_ids
-    ):
-        found[sample].add(identity)
+def steps_of(txn: Transaction, edit_ids: Collection[int]) -> dict[int, list[Step]]:
+    query = sa.select(steps.c.edit_id, *steps.c[Step._fields]).order_by(steps.c.number)
+    found: dict[int, list[Step]] = {id_: [] for id_ in edit_ids}
+    for id_, fact, before, after, *subject in txn.select_in(query, steps.c.edit_id, edit_ids):
+        found[id_].append(Step(fact, json.loads(before), json.loads(after), *subject))
     return found
 
 
-def reject(txn: Transaction, pairs: Collection[tuple[int, int]]) -> None:
-    """Record pairs of a sample's id and an identity's."""
-    known = rejected(txn, {sample for sample, _ in pairs})
-    txn.insert(rejections, [pair for pair in set(pairs) if pair[1] not in known[pair[0]]])
+def keys_of(txn: Transaction, edit_ids: Collection[int]) -> defaultdict[int, list[str]]:
+    """Return the keys of the samples that each edit was about, oldest first."""
+    query = sa.select(steps.c.edit_id, samples.c.id, samples.c.key).distinct().where(_IS_SUBJECT)
+    query = query.select_from(steps.join(edits).join(samples))
+    found = defaultdict(list)
+    for edit_id, _, key in sorted(txn.select_in(query, steps.c.edit_id, edit_ids)):
+        found[edit_id].append(key)
+    return found
 
 
-def withdraw_rejections(txn: Transaction, sample_ids: Collection[int], identity_id: int) -> None:
-    txn.delete_in(rejections.c.sample_id, sample_ids, rejections.c.identity_id == identity_id)
+def first_overtaking(txn: Transaction, edit_id: int) -> EditRow | None:
+    """Return the first later edit in force that changed the same samples, or their names."""
+    own = sa.select(steps).join(edits).where(edits.c.id == edit_id)
+    is_changed = _IS_SUBJECT | (steps.c.fact == Fact.DECIDED.value)
+    subjects = own.with_only_columns(steps.c.sample_id).where(is_changed).correlate(None)
+    named = own.with_only_columns(steps.c.identity_id).correlate(None)
+    relabels = steps.c.fact.in_(map(str, SAMPLE_FIELDS)) & steps.c.sample_id.in_(subjects)
+    renames = sa.and_(
+        edits.c.previous.is_not(None),
+        steps.c.fact == Fact.NAME.value,
+        steps.c.before != steps.c.after,
+        steps.c.identity_id.in_(named),
+    )
+    query = _EDITS.join(steps).where(edits.c.id > edit_id, _IS_LIVE, relabels | renames)
+    return next(map(EditRow._make, txn.tuples(query.order_by(edits.c.id).limit(1))), None)
 
 
-def copy_rejections(txn: Transaction, old_id: int, new_id: int) -> None:
-    query = sa.select(rejections.c.sample_id).where(rejections.c.identity_id == old_id)
-    reject(txn, [(sample_id, new_id) for (sample_id,) in txn.tuples(query)])
+def mark_undone(txn: Transaction, edit: EditRow) -> None:
+    txn.execute(edits.update().where(edits.c.id == edit.id), {"undone": edit.undone})
+
+
+def former_ids(txn: Transaction) -> dict[str, int]:
+    """By their last names, return the ids of the identities that have gone, other than by a merge.
+
+    A name that is given again gets its id back, so that earlier edits still apply to it.
+    """
+    names = {}
+    for edit, step in _former_names(txn):
+        is_merged = edit.action == "merge" and not edit.undone and step.after is None
+        first, second = (step.before, step.after) if edit.undone else (step.after, step.before)
+        names[step.identity_id or 0] = None if is_merged else first or second
+    return {name: id_ for id_, name in names.items() if name}
+
+
+def _former_names(txn: Transaction) -> list[tuple[EditRow, Step]]:
+    """Return the steps that name an identity that has gone, oldest first."""
+    query = _EDITS.add_columns(*steps.c["before", "after", "identity_id"]).join(steps)
+    rows = txn.tuples(query.where(steps.c.identity_id > 0, _IS_FORMER_NAME))
+    found = [
+        (EditRow(*edit), Step(Fact.NAME, json.loads(before), json.loads(after), None, id_))
+        for *edit, before, after, id_ in rows
+    ]
+    return sorted(found, key=lambda pair: pair[0].id)
+
+
+def erase(txn: Transaction, removed: set[int]) -> set[int]:
+    """After a removal, delete all mention of the removed identities, under any name they had.
+
+    Those that were merged into them go too, and so does any former identity whose samples are all
+    gone. The result has the ids of all of these.
+    """
+    former = _former_names(txn)
+    mentions = steps_of(txn, {edit.id for edit, _ in former})
+    labels = (s for each in mentions.values() for s in each if s.fact == Fact.LABEL)
+    in_use = {id_ for step in labels for id_ in (step.before, step.after)}
+    erased = removed | {step.identity_id or 0 for _, step in former} - in_use
+    for edit, step in reversed(former):
+        is_successor = step.after is not None and step.identity_id in erased
+        if edit.action == "merge" and not edit.undone and is_successor:
+            erased |= {s.identity_id or 0 for s in mentions[edit.id] if s.fact == Fact.NAME}
+    for edit, step in (pair for pair in former if pair[1].identity_id in erased):
+        if {edit.identity, edit.previous} & {step.before, step.after} - {None}:
+            txn.delete_in(edits.c.id, [edit.id])
+        else:
+            theirs = (s for s in mentions[edit.id] if s.fact == Fact.LABEL)
+            ids = [s.sample_id for s in theirs if step.identity_id in (s.before, s.after)]
+            txn.delete_in(steps.c.sample_id, ids, steps.c.edit_id == edit.id)
+    txn.delete_in(steps.c.identity_id, erased)
+    has_samples = sa.exists().where(steps.c.edit_id == edits.c.id, _IS_SUBJECT)
+    txn.execute(edits.delete().where(edits.c.action.not_in(["rename", "remove"]), ~has_samples))
+    return erased

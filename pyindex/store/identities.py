@@ -30,22 +30,26 @@ def count(txn: Transaction) -> int:
     return int(txn.execute(sa.select(sa.func.count()).select_from(identities)).scalar_one())
 
 
-def insert(txn: Transaction, new: Mapping[int, str]) -> None:
-    """Insert identities, whose ids must count up from `state.next_identity_id`."""
-    txn.state.next_identity_id += len(new)
-    txn.insert(identities, [(id_, name, row_digest(id_, name)) for id_, name in new.items()])
-    txn.log(Operation.NAME, new)
+def put(txn: Transaction, names: Mapping[int, str]) -> None:
+    """Rename the identities that exist, and insert the others."""
+    renamed = names_of(txn, [id_ for id_ in names if id_ < txn.state.next_identity_id])
+    rows = {id_: (id_, name, row_digest(id_, name)) for id_, name in names.items()}
+    for id_ in renamed:
+        txn.execute(identities.update().where(identities.c.id == id_).values(rows.pop(id_)))
+    txn.insert(identities, list(rows.values()))
+    txn.state.next_identity_id = max(txn.state.next_identity_id, max(names, default=0) + 1)
+    txn.log(Operation.NAME, names)
 
 
-def rename(txn: Transaction, id_: int, new: str) -> None:
-    values = {"name": new, "checksum": row_digest(id_, new)}
-    txn.execute(identities.update().where(identities.c.id == id_), values)
-    txn.log(Operation.NAME, [id_])
-
-
-def drop_empty(txn: Transaction, ids: Collection[int]) -> int:
-    """Delete those of the identities that have no samples, and return how many there were."""
+def empty_among(txn: Transaction, ids: Collection[int]) -> set[int]:
+    """Return those of the identities that have no samples."""
     if not ids:  # Most writes have none, and the statement is slow to make.
-        return 0
-    has_samples = sa.exists().where(samples.c.identity_id == identities.c.id)
-    return txn.delete_in(identities.c.id, ids, ~has_samples)
+        return set()
+    query = sa.select(identities.c.id).where(
+        ~sa.exists().where(samples.c.identity_id == identities.c.id)
+    )
+    return {id_ for (id_,) in txn.select_in(query, identities.c.id, ids)}
+
+
+def delete(txn: Transaction, ids: Collection[int]) -> None:
+    txn.delete_in(identities.c.id, ids)

@@ -13,14 +13,12 @@ import sqlalchemy as sa
 from pyindex.errors import BusyError, StorageError
 from pyindex.store import schema
 from pyindex.store.backends import engines, host_objects, postgresql_migration
-from pyindex.store.schema import OLDER_FORMATS, VERSION_TABLE, tables
+from pyindex.store.older_formats import OLDER_FORMATS, OLDER_INDEXES, OLDER_TABLES
+from pyindex.store.schema import VERSION_TABLE, tables
 
 # Alembic keeps the running migration in global variables. There is a lock for each process, since a
 # fork may copy one while another thread holds it.
 _alembic_locks: dict[int, threading.Lock] = {}
-# Older formats have these, whether or not the current one does. No other table refers to them.
-_OLDER_TABLES = ("pyindex_files", "pyindex_scanned_files", "pyindex_edited_samples")
-_OLDER_INDEXES = ("ix_pyindex_files_content_hash", "ix_pyindex_edited_samples_sample_id")
 
 
 def stored_revision(connection: sa.Connection, name: str) -> str | None:
@@ -89,7 +87,7 @@ def hold_format(connection: sa.Connection) -> None:
 def table_names(connection: sa.Connection) -> list[str]:
     """Return the index's tables in whatever format they have, parents before children."""
     present = sa.inspect(connection).get_table_names()
-    known = dict.fromkeys([*(table.name for table in tables.sorted_tables), *_OLDER_TABLES])
+    known = dict.fromkeys([*(table.name for table in tables.sorted_tables), *OLDER_TABLES])
     return [name for name in known if name in present]
 
 
@@ -129,7 +127,7 @@ def _sharing(connection: sa.Connection, name: str) -> Iterator[None]:
     existing = table_names(connection)
     if connection.dialect.name == "sqlite":
         indexes = {str(index.name) for table in tables.tables.values() for index in table.indexes}
-        with host_objects.set_aside(connection, name, existing, {*indexes, *_OLDER_INDEXES}):
+        with host_objects.set_aside(connection, name, existing, {*indexes, *OLDER_INDEXES}):
             yield
     elif existing:
         access = postgresql_migration.read_access(connection, existing)

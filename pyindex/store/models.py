@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pyindex.arrays import Floats
 from pyindex.store.codec import damaged, digest, row_digest, verified
 from pyindex.store.samples import IS_LABELLED
-from pyindex.store.schema import descriptors, mht_nodes, model_parts, models, samples
+from pyindex.store.schema import descriptors, members, mht_nodes, model_parts, models, samples
 from pyindex.store.transaction import Operation, Transaction
 
 
@@ -123,12 +123,21 @@ def described_count(txn: Transaction, model_id: int) -> int:
     return int(txn.execute(query).scalar_one())
 
 
-def undescribed(txn: Transaction, model_id: int, after: int, limit: int) -> list[int]:
+def _undescribed(model_id: int) -> sa.Select[int, int]:
     described = sa.exists().where(
-        descriptors.c.sample_id == samples.c.id, descriptors.c.model_id == model_id
+        descriptors.c.sample_id == members.c.sample_id, descriptors.c.model_id == model_id
     )
-    query = sa.select(samples.c.id).where(samples.c.id > after, IS_LABELLED, ~described)
-    return list(txn.execute(query.order_by(samples.c.id).limit(limit)).scalars().all())
+    return sa.select(members.c.position, members.c.sample_id).where(~described)
+
+
+def undescribed_after(txn: Transaction, model_id: int, position: int, limit: int) -> dict[int, int]:
+    """Return the ids of the next members that have no descriptor under a model, by position."""
+    query = _undescribed(model_id).where(members.c.position > position)
+    return dict(txn.tuples(query.order_by(members.c.position).limit(limit)))
+
+
+def undescribed_among(txn: Transaction, model_id: int, ids: Collection[int]) -> list[int]:
+    return sorted(id_ for _, id_ in txn.select_in(_undescribed(model_id), members.c.sample_id, ids))
 
 
 def vectors(

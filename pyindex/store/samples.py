@@ -11,24 +11,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from pyindex.store import history, identities
 from pyindex.store.codec import digest, row_digest, verified
-from pyindex.store.schema import (
-    corpora,
-    edited_samples,
-    files,
-    inputs,
-    rejections,
-    samples,
-    scanned_files,
-    terms,
-)
+from pyindex.store.schema import descriptors, inputs, members, samples, terms
 from pyindex.store.transaction import Operation, Transaction, Transactions
 
 InputSource: TypeAlias = Callable[[Collection[int]], dict[int, bytes]]
 """A function from sample ids to their encoded inputs. It omits samples that were removed."""
 
 _FIRST_COLUMNS = 8  # Those that come before the checksum in the table.
+_CHECKED_COLUMNS = 13
 _nfc = partial(unicodedata.normalize, "NFC")
 
 
@@ -42,7 +33,8 @@ class SampleRow(NamedTuple):
     content_hash: int
     corpus_id: int | None
     listing: str | None
-    """How its corpus last listed it, so that a sync can tell the corpus's changes from ours."""
+    """With `corpus_id`, `source` and `box`, this repeats the link to its home: the one of its files
+    that it is known by. They stay when that file is missing."""
     source: str | None = None
     """Its file's path as JSON, which is relative to its corpus if it has one."""
     box: str | None = None
@@ -52,12 +44,14 @@ class SampleRow(NamedTuple):
     """Milliseconds into a video."""
     added: int | None = None
     """Milliseconds since 1970. A sample from before format 0003 has none of these five."""
+    is_decided: bool = False
+    """Whether a person enrolled, labelled or corrected it, so that only a person may delete it."""
+    is_missing: bool = False
 
     @property
     def checksum(self) -> int:
-        return row_digest(
-            *(self if self[_FIRST_COLUMNS:] != (None,) * 5 else self[:_FIRST_COLUMNS])
-        )
+        has_origin = self[_FIRST_COLUMNS:_CHECKED_COLUMNS] != (None,) * 5
+        return row_digest(*self[: _CHECKED_COLUMNS if has_origin else _FIRST_COLUMNS])
 
 
 ROWS = sa.select(*(samples.c[name] for name in SampleRow._fields))
@@ -69,14 +63,9 @@ def find(txn: Transaction, column: str, values: Collection[Any]) -> list[SampleR
     return sorted(map(SampleRow._make, txn.select_in(ROWS, samples.c[column], values)))
 
 
-def read_from_files(txn: Transaction, content_hashes: Collection[int]) -> list[SampleRow]:
-    """Return the samples that were read from files with these hashes, oldest first."""
-    rows = txn.select_in(ROWS.join(files), files.c.content_hash, content_hashes)
-    return sorted(map(SampleRow._make, rows))
-
-
-def mark_as_files(txn: Transaction, rows: Sequence[SampleRow]) -> None:
-    txn.insert(files, [(row.id, row.content_hash) for row in rows])
+def missing_from(txn: Transaction, corpus_id: int) -> list[SampleRow]:
+    query = ROWS.where(samples.c.corpus_id == corpus_id, samples.c.is_missing)
+    return sorted(map(SampleRow._make, txn.tuples(query)))
 
 
 def page(
@@ -86,20 +75,20 @@ def page(
     positions: slice,
     among: Collection[int] | None = None,
 ) -> list[SampleRow]:
-    """Return some of one identity's samples, of all labelled ones or of the rest, oldest first."""
-    whose = (
-        IS_LABELLED if labelled and identity_id is None else samples.c.identity_id == identity_id
-    )
-    query = ROWS.where(whose).order_by(samples.c.id).offset(positions.start or None)
+    """Return some of one identity's samples, of the whole gallery or of the rest, in order."""
+    query = ROWS.join(members).order_by(members.c.position) if labelled else ROWS.order_by("id")
+    if identity_id or not labelled:
+        query = query.where(samples.c.identity_id == identity_id)
+    query = query.offset(positions.start or None)
     if positions.stop is not None:
         query = query.limit(positions.stop - positions.start)
     rows = txn.tuples(query) if among is None else txn.select_in(query, samples.c.id, among)
     return list(map(SampleRow._make, rows))
 
 
-def labelled_after(txn: Transaction, id_: int) -> list[int]:
-    query = sa.select(samples.c.id).where(samples.c.id > id_, IS_LABELLED)
-    return [found for (found,) in txn.tuples(query)]
+def members_after(txn: Transaction, position: int) -> list[int]:
+    query = sa.select(members.c.sample_id).where(members.c.position > position)
+    return [id_ for (id_,) in txn.tuples(query)]
 
 
 def unlabelled_count(txn: Transaction) -> int:
@@ -120,53 +109,21 @@ def labelling(txn: Transaction) -> Iterator[Sequence[tuple[int, int, int, str | 
     return txn.stream(sa.select(*columns).where(IS_LABELLED), 50_000)
 
 
-def existing(txn: Transaction, ids: Collection[int]) -> Collection[int]:
-    """Return those of the ids that have not been removed. `ids` must not be empty."""
-    query = sa.select(samples.c.id).where(samples.c.id.between(min(ids), max(ids)))
-    count = txn.execute(query.with_only_columns(sa.func.count())).scalar_one()
-    return ids if count > max(ids) - min(ids) else {id_ for (id_,) in txn.tuples(query)} & {*ids}
-
-
-def insert(txn: Transaction, rows: Sequence[SampleRow], prepared: Sequence[bytes]) -> None:
+def insert(txn: Transaction, rows: Sequence[SampleRow]) -> None:
     first = _FIRST_COLUMNS
     txn.insert(samples, [(*row[:first], row.checksum, *row[first:]) for row in rows])
-    pairs = zip(rows, prepared, strict=True)
-    txn.insert(inputs, [(row.id, digest(data, row.id), data) for row, data in pairs])
     insert_terms(txn, rows)
-    labelled = [row.id for row in rows if row.identity_id is not None]
-    _count(txn, len(labelled))
-    txn.log(Operation.SAMPLE, labelled)
+    _join(txn, [(row.id, row.id) for row in rows if row.identity_id])
 
 
-def _count(txn: Transaction, added: int) -> None:
-    txn.state.sample_count += added
-    txn.state.changes_since_fit += abs(added)
-
-
-def renumber(
-    txn: Transaction, changes: Sequence[tuple[SampleRow, int | None]], prepared: Sequence[bytes]
-) -> list[SampleRow]:
-    """Move samples into the gallery or out of it, by giving each this identity and a new id.
-
-    Readers and refits rely on the gallery's ids rising in the order of the commits.
-    """
-    first, olds = txn.state.next_sample_id, [old for old, _ in changes]
-    txn.state.next_sample_id += len(changes)
-    rows = [old._replace(id=id_, identity_id=to) for id_, (old, to) in enumerate(changes, first)]
-    new_ids = {old.id: row.id for old, row in zip(olds, rows, strict=True)}
-    children = {
-        table: txn.select_in(sa.select(table), table.c.sample_id, new_ids)
-        for table in (files, rejections, edited_samples)
-    }
-    txn.delete_in(samples.c.id, new_ids)
-    insert(txn, rows, prepared)
-    for table, found in children.items():
-        at = table.c.keys().index("sample_id")
-        txn.insert(table, [(*row[:at], new_ids[row[at]], *row[at + 1 :]) for row in found])
-    left = [old.id for old in olds if old.identity_id is not None]
-    _count(txn, -len(left))
-    txn.log(Operation.SAMPLE, left)
-    return rows
+def put_inputs(txn: Transaction, prepared: Mapping[int, bytes], replaced: Collection[int]) -> None:
+    """Store samples' inputs. The `replaced` had one, and lose all that was derived from it."""
+    if replaced:
+        txn.delete_in(inputs.c.sample_id, replaced)
+        _leave(txn, labelled := [row.id for row in find(txn, "id", replaced) if row.identity_id])
+        join(txn, labelled)
+        txn.log(Operation.EVERYTHING if labelled else Operation.OTHER)
+    txn.insert(inputs, [(id_, digest(data, id_), data) for id_, data in prepared.items()])
 
 
 def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> None:
@@ -179,12 +136,39 @@ def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> 
         txn.connection.execute(by_id, [{"old": r.id, "key": _blank_key(r.id)} for r in rekeyed])
     values = [{"old": new.id, **new._asdict(), "checksum": new.checksum} for _, new in changes]
     txn.connection.execute(by_id, values)
-    txn.delete_in(terms.c.sample_id, [new.id for _, new in changes])
-    insert_terms(txn, [new for _, new in changes])
-    moved = [old for old, new in changes if old.identity_id != new.identity_id]
+    retagged = [new for old, new in changes if old.metadata != new.metadata]
+    txn.delete_in(terms.c.sample_id, [row.id for row in retagged])
+    insert_terms(txn, retagged)
+    _leave(txn, [new.id for old, new in changes if old.identity_id and not new.identity_id])
+    join(txn, [new.id for old, new in changes if new.identity_id and not old.identity_id])
+    staying = [(old, new) for old, new in changes if old.identity_id and new.identity_id]
+    moved = [old for old, new in staying if old.identity_id != new.identity_id]
     txn.state.changes_since_fit += len(moved)
     txn.log(Operation.SAMPLE, [row.id for row in moved + rekeyed if row.identity_id])
-    txn.log(Operation.OTHER)
+
+
+def join(txn: Transaction, ids: Sequence[int]) -> None:
+    """Put stored samples at the end of the gallery."""
+    _join(txn, list(enumerate(ids, txn.state.next_sample_id)))
+    txn.state.next_sample_id += len(ids)
+
+
+def _join(txn: Transaction, rows: Sequence[tuple[int, int]]) -> None:
+    txn.insert(members, rows)
+    _count(txn, len(rows))
+    txn.log(Operation.SAMPLE, [id_ for _, id_ in rows])
+
+
+def _leave(txn: Transaction, ids: Sequence[int]) -> None:
+    txn.delete_in(members.c.sample_id, ids)
+    txn.delete_in(descriptors.c.sample_id, ids)
+    _count(txn, -len(ids))
+    txn.log(Operation.SAMPLE, ids)
+
+
+def _count(txn: Transaction, added: int) -> None:
+    txn.state.sample_count += added
+    txn.state.changes_since_fit += abs(added)
 
 
 def _blank_key(id_: int) -> str:
@@ -195,23 +179,6 @@ def delete(txn: Transaction, rows: Sequence[SampleRow]) -> None:
     txn.delete_in(samples.c.id, [row.id for row in rows])
     _count(txn, -sum(row.identity_id is not None for row in rows))
     txn.log(Operation.REMOVAL, [row.id for row in rows])
-
-
-def tidy_after(txn: Transaction, gone: Sequence[SampleRow]) -> None:
-    """Delete the identities and corpora that have no samples left now that these are gone."""
-    owners = {row.identity_id for row in gone if row.identity_id is not None}
-    names = identities.names_of(txn, owners) if txn.removed_something else {}
-    if identities.drop_empty(txn, owners):
-        # The model holds traces of a removed identity, and keeps the halves of a merged one apart.
-        txn.require_refit()
-        if txn.removed_something:
-            history.erase(txn, {*names.values()} - {*identities.names_of(txn, owners).values()})
-            txn.require_erasure()
-    if txn.removed_something:
-        history.drop_empty(txn)
-    if any(row.corpus_id for row in gone):
-        uses = (sa.exists().where(t.c.corpus_id == corpora.c.id) for t in (samples, scanned_files))
-        txn.execute(corpora.delete().where(~sa.or_(*uses)))
 
 
 def prepared_inputs(txn: Transaction, ids: Collection[int]) -> dict[int, bytes]:

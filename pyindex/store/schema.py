@@ -9,41 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 VERSION_TABLE = "pyindex_alembic_version"
-REVISIONS = ("0001", "0002", "0003")
-
-# A read-only database cannot be migrated. For each older format, these queries stand in for the
-# tables that have changed since. {main} is the prefix that reaches the real table of the same name.
-_BEFORE_0003 = {
-    "pyindex_samples": (
-        "SELECT *, NULL AS source, NULL AS box, NULL AS taken, CAST(NULL AS BIGINT) AS time,"
-        " CAST(NULL AS BIGINT) AS added FROM {main}pyindex_samples"
-    ),
-    "pyindex_rejections": "SELECT 0 AS sample_id, 0 AS identity_id WHERE false",
-    "pyindex_edits": (
-        "SELECT 0 AS id, 0 AS time, '' AS action, '' AS identity, '' AS previous, '' AS aliases,"
-        " 0 AS undone WHERE false"
-    ),
-}
-OLDER_FORMATS = {
-    "0002": _BEFORE_0003
-    | {"pyindex_corpora": "SELECT *, false AS is_scanned FROM {main}pyindex_corpora"},
-    "0001": _BEFORE_0003
-    | {
-        "pyindex_state": (
-            "SELECT *, erasure_due AS erase_after, NULL AS refit_after, 0 AS tuned_for,"
-            " NULL AS options_checksum, NULL AS checksum FROM {main}pyindex_state"
-        ),
-        "pyindex_corpora": (
-            "SELECT *, NULL AS machine, NULL AS inode, false AS is_scanned"
-            " FROM {main}pyindex_corpora"
-        ),
-        "pyindex_aliases": (
-            "SELECT DISTINCT corpus_id, name, identity_id FROM {main}pyindex_aliases"
-            " JOIN pyindex_samples USING (identity_id)"
-            " WHERE corpus_id IS NOT NULL AND name NOT IN (SELECT name FROM pyindex_identities)"
-        ),
-    },
-}
+REVISIONS = ("0001", "0002", "0003", "0004")
 
 tables = sa.MetaData()
 
@@ -84,6 +50,7 @@ state = sa.Table(
     _required("tuned_for"),
     _required("options_checksum"),
     _required("checksum"),
+    _required("model_holds_removed", sa.Boolean, server_default=sa.false()),
 )
 
 changes = sa.Table(
@@ -113,15 +80,19 @@ corpora = sa.Table(
     _required("is_scanned", sa.Boolean, server_default=sa.false()),
 )
 
-# The files that `scan` has read, with or without finding a sample. A path may hold a removed
-# person's name, so it is hashed.
-scanned_files = sa.Table(
-    "pyindex_scanned_files",
+# Which samples each file of a corpus shows. A link outlives a removed sample, less its path.
+links = sa.Table(
+    "pyindex_links",
     tables,
     _key("corpus_id", _owned_by(corpora)),
     _key("path_hash"),
+    _key("sample_id"),
     _required("stamp"),
     _required("content_hash"),
+    sa.Column("listing", sa.Text),
+    sa.Column("source", sa.Text),
+    sa.Column("box", sa.Text),
+    sa.Index("ix_pyindex_links_sample_id", "sample_id"),
 )
 
 # Names that a rename or a merge retired, and that one corpus still uses.
@@ -150,6 +121,26 @@ samples = sa.Table(
     sa.Column("taken", sa.Text),
     sa.Column("time", sa.BigInteger),
     sa.Column("added", sa.BigInteger),
+    _required("is_decided", sa.Boolean, server_default=sa.false()),
+    _required("is_missing", sa.Boolean, server_default=sa.false()),
+)
+
+# The gallery: the samples that have an identity, in the order in which they got one. Positions come
+# from the counter of sample ids, so a reader or a refit finds what is new after the last it has.
+members = sa.Table(
+    "pyindex_members",
+    tables,
+    _key("position"),
+    sa.Column("sample_id", _Id, _owned_by(samples), nullable=False, unique=True),
+)
+
+# The clusters that were last shown, so that a person can name one by any of its keys.
+shown_clusters = sa.Table(
+    "pyindex_shown_clusters",
+    tables,
+    _key("sample_id", _owned_by(samples)),
+    _required("cluster"),
+    _required("rank"),
 )
 
 # The identities that a user has said an unlabelled sample is not.
@@ -169,27 +160,36 @@ edits = sa.Table(
     _required("action", sa.Text),
     sa.Column("identity", sa.Text),
     sa.Column("previous", sa.Text),
-    sa.Column("aliases", sa.Text),
     sa.Column("undone", sa.BigInteger),
+    sa.Column("removed", sa.BigInteger),
 )
 
-edited_samples = sa.Table(
-    "pyindex_edited_samples",
+# The value of each fact that an edit changed, before and after, as JSON.
+steps = sa.Table(
+    "pyindex_steps",
     tables,
     _key("edit_id", _owned_by(edits)),
-    _key("sample_id", _owned_by(samples)),
-    sa.Column("previous", sa.Text),
-    sa.Column("metadata_change", sa.Text),
-    sa.Index("ix_pyindex_edited_samples_sample_id", "sample_id"),
+    _key("number"),
+    _required("fact", sa.Text),
+    sa.Column("sample_id", _Id, _owned_by(samples), index=True),
+    sa.Column("identity_id", _Id, index=True),
+    sa.Column("alias", sa.Text),
+    _required("before", sa.Text),
+    _required("after", sa.Text),
 )
 
-# Finds the samples that were read from files by their content. An index on the samples' own column
-# would cost a build of a million vectors as many random writes.
-files = sa.Table(
-    "pyindex_files",
+# What recognises a sample's picture in any file. The rows of a sample that a person removed stay,
+# and keep it out. Vectors that are enrolled from memory have none, which spares their builds.
+fingerprints = sa.Table(
+    "pyindex_fingerprints",
     tables,
-    _key("sample_id", _owned_by(samples)),
-    _required("content_hash", index=True),
+    _key("sample_id"),
+    sa.Column("content_hash", _Id, primary_key=True, autoincrement=False, index=True),
+    sa.Column("digest", sa.BigInteger, index=True),
+    sa.Column("cell", sa.BigInteger, index=True),
+    sa.Column("size", sa.BigInteger),
+    sa.Column("taken_hash", sa.BigInteger),
+    sa.Column("sketch", sa.LargeBinary),
 )
 
 # A hash of each (name, value) in a sample's metadata, to filter by.

@@ -164,19 +164,19 @@ def _is_database(location: Location) -> bool:
             return False
 
 
-def _require_free(destination: Location, overwrite: bool) -> None:
-    """Raise `ConflictError` if the destination is in use and may not be overwritten.
+def is_taken(destination: Location) -> bool:
+    """A database that holds only an application's own tables is free: the index can share it."""
+    if not _is_database(destination):
+        path = destination.path
+        return path is not None and path.exists() and path.stat().st_size > 0
+    with closing(Database(destination)) as database, suppress(engines.DamagedFileError):
+        return database.schema_revision() is not None
+    return True
 
-    A database that holds only an application's own tables is free, since the index can share it.
-    """
+
+def _require_free(destination: Location, overwrite: bool) -> None:
+    """Raise `ConflictError` if the destination is in use and may not be overwritten."""
     if destination.path and destination.path.is_dir():
         raise ConflictError(f"{destination.name}: it is a folder. Name a file for the index.")
-    if _is_database(destination):
-        taken = True
-        with closing(Database(destination)) as database, suppress(engines.DamagedFileError):
-            taken = database.schema_revision() is not None
-    else:
-        path = destination.path
-        taken = path is not None and path.exists() and path.stat().st_size > 0
-    if taken and not overwrite:
+    if is_taken(destination) and not overwrite:
         raise copying.already_exists(destination.name)

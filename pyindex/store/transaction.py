@@ -67,11 +67,13 @@ class State:
     lease_model_id: int | None = None
     lease_time: float = 0.0
     erase_after: int | None = None
-    """The revision after which the file must be rewritten, to be rid of what it removed."""
+    """The revision after which the file must be scrubbed, to be rid of what it removed."""
     refit_after: int | None = None
     """The revision after which a model must be fitted, because an identity has gone."""
     tuned_for: int = 0
     """The number of samples that the model's search was last tuned for, or 0."""
+    model_holds_removed: bool = False
+    """Whether that refit is for a removed person, and so must follow in a gallery of any size."""
 
     @property
     def commit_id(self) -> CommitId:
@@ -81,6 +83,7 @@ class State:
         """Return the row to store. The options have their own checksum, as they are not derived."""
         values = vars(self)
         counters = [values[name] for name in _CHECKSUMMED]
+        counters += [True] if self.model_holds_removed else []  # Format 0003 did not have it.
         checksums = {
             "options_checksum": row_digest(self.options),
             "checksum": row_digest(*counters),
@@ -162,6 +165,13 @@ class Transaction:
         deletion = column.table.delete().where(self._among(column, values), *conditions)
         return int(self.execute(deletion).rowcount)
 
+    def update_in(
+        self, column: sa.Column[Any], values: Collection[Any], new: Mapping[str, Any], *where: Any
+    ) -> None:
+        """Give `new` values to the rows whose `column` is among `values`."""
+        if values:
+            self.execute(column.table.update().where(self._among(column, values), *where), new)
+
     def _among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
         """Build an IN test. One array parameter is faster than many, and has no size limit."""
         if self.connection.dialect.name == "sqlite":
@@ -185,8 +195,9 @@ class Transaction:
         if self.connection.dialect.name == "sqlite":
             self.state.erase_after = self.state.revision + 1
 
-    def require_refit(self) -> None:
+    def require_refit(self, for_removal: bool = False) -> None:
         self.state.refit_after = self.state.revision + 1
+        self.state.model_holds_removed |= for_removal
 
     @property
     def removed_something(self) -> bool:

@@ -155,14 +155,13 @@ async function edit(element) {
   const body = JSON.parse(fixed);
   if (element.matches("form")) for (const [name, text] of new FormData(element)) body[name] = text.trim();
   const leftOut = [...element.querySelectorAll(":checked")].map((box) => JSON.parse(box.dataset.leaveOut));
-  if (leftOut.length) body.keys = body.keys.filter((key) => !leftOut.includes(key));
+  if (leftOut.length) Object.assign(body, { keys: body.keys.filter((key) => !leftOut.includes(key)), rejecting: leftOut });
   if (question && !(await confirmed(question))) return;
 
   const result = await post(route, body);
-  if (result && leftOut.length) await post("v1/reject", { keys: leftOut, identity: body.identity });
   if (result?.id && !result.undone) undoable.push(result.id);
   else undoable.length = 0;
-  toast(done ?? (result?.removed ? "Removed." : result ? describe(result) : "Nothing changed."));
+  toast(done ?? (route === "v1/remove" ? "Removed." : result ? describe(result) : "Nothing changed."));
 
   if (then === "next") queue.shift();
   if (then === "identity" && result) return go(then, { name: result.identity });
