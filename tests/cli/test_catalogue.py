@@ -48,3 +48,29 @@ def test_conditions_take_ranges(run):  # noqa: F811
     found = run("list i.db --where age>1 --where age<=3 --where added>=2020-01-01 --json")
     assert [sample["key"] for sample in found] == ["s2/0.png", "s3/0.png"]
     assert "expected numbers, or times" in run("list i.db --where age>old", status=1)
+
+
+def test_a_scan_obeys_or_refuses_its_options_and_asks_before_a_prune(run):  # noqa: F811
+    run("scan new.db corpus --features outline --mirror")
+    run("scan new.db corpus --mirror --false-accept-rate 0.05")
+    assert run("info new.db --json")[0]["false_accept_rate"] == 0.05
+    assert "was not made with mirror=False" in run("scan new.db corpus --no-mirror", status=1)
+    Path("list.csv").write_text("path,identity\ncorpus/s0/0.png,ada\n")
+    assert "takes no manifest" in run("scan new.db list.csv", status=1)
+    run("label new.db ada s0/0.png")
+    Path("corpus/s0/0.png").unlink()
+    assert "1 missing" in run("scan new.db corpus")
+    assert "Pass --yes" in run("scan new.db corpus --prune", status=2)
+    assert "(missing)" in run("list new.db ada")
+    assert "1 removed" in run("scan new.db corpus --prune --yes")
+
+
+def test_a_cluster_is_named_as_it_was_shown(run):  # noqa: F811
+    run("scan new.db corpus --features outline")
+    assert "no cluster was shown" in run("label new.db ada s0/0.png --cluster", status=1)
+    keys = run("clusters new.db --json")[0]["keys"]
+    subject = int(keys[0][1])
+    save(Path(f"corpus/s{subject}/later.png"), shot(subject, 9))
+    assert "1 added" in run("scan new.db corpus")
+    assert run(f"label new.db ada {keys[-1]} --cluster --json")[0]["keys"][0] == keys[-1]
+    assert {sample["key"] for sample in run("list new.db ada --json")} == set(keys)

@@ -57,7 +57,7 @@ def test_every_kind_goes_through_its_whole_life(kind, place, tmp_path, capsys):
         index.add(make(40, 0), "new")
         index.remove_identity("s0")
         index.refit()
-        assert len(index.sync(corpus).added) == 3
+        assert (len(index.sync(corpus).excluded), len(index.add_many(corpus))) == (3, 36)
         assert index.check() == pyindex.CheckReport([], [])
         assert (index.get(index.samples("new")[0].key).thumbnail is None) == (kind != "image-set")
     assert main(["query", place, str(write(tmp_path / "probe", kind, make(40, 1))), "--json"]) == 0

@@ -1,4 +1,7 @@
-"""Random histories of an index, against a plain dictionary."""
+"""Random histories of an index, against a plain dictionary.
+
+Each sync here prunes. Samples that outlive their files are in `tests.ingest.test_folder_machine`.
+"""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -47,6 +50,7 @@ class History(RuleBasedStateMachine):
         self.aliases = {}  # (corpus, name) -> identity
         self.pictures, self.last_merge = 0, {}
         self.unlabelled = {}  # key -> picture
+        self.removed = set()  # pictures
 
     def teardown(self):
         try:
@@ -66,6 +70,7 @@ class History(RuleBasedStateMachine):
         return sorted({sample.identity for sample in self.truth.values()})
 
     def forget(self, keys=()):
+        self.removed |= {self.truth[key].picture for key in keys}
         self.truth = {key: sample for key, sample in self.truth.items() if key not in keys}
         corpora = {sample.corpus for sample in self.truth.values()}
         self.aliases = {
@@ -153,16 +158,19 @@ class History(RuleBasedStateMachine):
         shutil.rmtree(folder, ignore_errors=True)
         for path, picture in files.items():
             save(folder / path, shot(picture, 0))
-        self.index.sync(folder)
+        self.index.sync(folder, prune=True)
 
         def meaning(path):
             return self.aliases.get((corpus, path[0]), path[0])
 
+        names = set(self.identities())
+        barred = {meaning(path) for path, p in files.items() if p in self.removed} - names
         old = [self.truth.pop(k) for k, s in self.truth.copy().items() if s.corpus == corpus]
-        replaced = {s.path: s for s in old if s.picture not in files.values()}
         for path, picture in files.items():
-            before = next((s for s in old if s.picture == picture), replaced.get(path))
-            stays = before and meaning(before.path) == meaning(path)
+            before = next((s for s in old if s.picture == picture), None)
+            if picture in self.removed or (meaning(path) in barred and not before):
+                continue
+            stays = before and meaning(path) in {meaning(before.path), *barred}
             key = self.index.search(shot(picture, 0), 1)[0].sample
             assert key.partition("~")[0] == path
             identity = before.identity if stays else meaning(path)
@@ -180,10 +188,10 @@ class History(RuleBasedStateMachine):
     def label(self, pick, name, regret):
         keys = sorted(self.unlabelled)[pick % len(self.unlabelled) :]
         self.index.label(keys, name)
-        self.give_name(name)
         if regret:
             assert sorted(self.index.undo().keys) == keys
         else:
+            self.give_name(name)
             self.truth |= {key: Enrolled(name, self.unlabelled.pop(key)) for key in keys}
 
     @precondition(lambda self: any(sample.corpus is None for sample in self.truth.values()))

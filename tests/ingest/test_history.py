@@ -1,10 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import pyindex
-from pyindex import ConflictError, NotFoundError, Sample
-from tests.subjects import QUICK, best, contents, save, shot
+from pyindex import ConflictError, Expected, NotFoundError, Sample
+from pyindex.kinds import KINDS
+from tests.subjects import QUICK, best, contents, gallery, save, shot
 
 
 def scan(index, subjects, numbers=(10, 11)):
@@ -108,9 +110,103 @@ def test_a_removed_person_is_in_no_history_under_any_name(index, place):
     index.merge("Other Self", "Later Name")
     index.rename("s5", "kept")
     index.remove_identity("Later Name")
-    assert list(map(str, index.history())) == ["renamed 's5' to 'kept'"]
+    assert list(map(str, index.history())) == ["removed 3 samples", "renamed 's5' to 'kept'"]
     if "://" not in place:
         stored = b"".join(file.read_bytes() for file in Path(place).parent.glob("index.db*"))
         assert not [
             name for name in (b"Former Name", b"Later Name", b"Other Self") if name in stored
         ]
+
+
+def offered(index, key):
+    return {match.identity for match in index.suggestions([key], k=20)[key].matches}
+
+
+def test_undoing_a_merge_gives_each_rejection_back_to_its_identity(index):
+    (key,) = scan(index, [20], [0])
+    index.reject([key], "s0")
+    index.merge("s0", "s1")
+    assert "s1" not in offered(index, key)
+    index.undo()
+    assert offered(index, key) & {"s0", "s1"} == {"s1"}
+
+
+def test_undo_brings_an_identity_back_with_its_rejections(index):
+    first, second = scan(index, [20, 21], [0])
+    index.label([first], "ada")
+    index.reject([second], "ada")
+    index.label([first], None)
+    index.undo()
+    assert (index.get(first).identity, "ada" in offered(index, second)) == ("ada", False)
+
+
+def test_undo_is_not_stuck_behind_a_name_that_has_changed_or_gone(index):
+    first, second = scan(index, [20])
+    named = index.label([first], "ada")
+    renamed = index.rename("ada", "Ada L.")
+    index.label([second], "Ada L.")
+    index.undo(renamed.id)
+    assert index.undo().keys == [second]
+    index.reject([second], "ada")
+    index.undo(named.id)
+    assert (index.undo().action, len(index.unlabelled())) == ("reject", 2)
+
+
+def test_undoing_a_label_fits_no_model(index):
+    index.label(scan(index, [20], [0]), "ada")
+    index.refit()
+    before = index.info().model.version
+    index.undo()
+    assert (index.info().model.version, index.info().refit_due) == (before, False)
+
+
+def test_a_removal_leaves_the_history_of_someone_else_who_has_the_name(index):
+    first, second = scan(index, [20, 21], [0])
+    index.label([first], "new")
+    index.rename("new", "ada")
+    kept = index.label([second], "new")
+    index.remove_identity("ada")
+    removal, *others = index.history()
+    assert (removal.action, removal.identity, removal.keys, others) == ("remove", None, [], [kept])
+    with pytest.raises(ConflictError, match="a removal cannot be undone"):
+        index.undo(removal.id)
+
+
+def test_one_action_is_one_entry(index):
+    *keys, odd = scan(index, [0, 1, 20, 21], [10])
+    index.accept({keys[0]: "s0", keys[1]: "s1"})
+    index.label(keys[2:], "ada", rejecting=[odd])
+    assert "ada" not in offered(index, odd)
+    assert [index.undo().keys for _ in range(2)] == [keys[2:], keys[:2]]
+    index.label(keys[2:], "ada")
+    assert ("ada" in offered(index, odd), len(index)) == (True, 33)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda index, key: index.label([key], "s2", expect=Expected(labels={key: None})),
+        lambda index, key: index.label([key], "s7", expect=Expected(identities=["s7"])),
+        lambda index, key: index.accept({key: "s2"}),
+        lambda index, _: index.remove_identity("s0", expect=Expected(counts={"s0": 4})),
+    ],
+)
+def test_an_edit_is_refused_if_what_it_expects_has_changed(index, edit):
+    (key,) = scan(index, [20], [0])
+    index.label([key], "s1")
+    index.merge("s7", "s0")
+    before = contents(index), index.history()
+    with pytest.raises(ConflictError, match="Nothing was changed"):
+        edit(index, key)
+    assert (contents(index), index.history()) == before
+
+
+def test_a_removed_person_leaves_the_model_in_a_gallery_of_any_size(path, monkeypatch):
+    monkeypatch.setitem(KINDS, "image", replace(KINDS["image"], quick_refit=10))
+    with pyindex.build(gallery(10, 4), path, **QUICK | {"dimension": 29}) as index:
+        index.add(shot(20, 0), "newcomer")
+        index.remove_identity("newcomer")
+        index.merge("s8", "s9")
+        assert index.info().model.version == 1
+        index.remove_identity("s0")
+        assert (index.info().model.version, index.info().refit_due) == (2, False)

@@ -10,7 +10,7 @@ from skimage import data as photos
 import pyindex
 from benchmarks.clusters import f_score
 from pyindex import InputError, Range, Sample
-from pyindex.ingest import reading
+from pyindex.readers.reader import Reader
 from tests.networks.test_networks import weights  # noqa: F401
 from tests.readers.test_image_sets import write_video
 from tests.subjects import QUICK, best, gallery, save, shot
@@ -51,33 +51,33 @@ def test_a_second_scan_reads_only_what_is_new_and_follows_the_rest(empty, pile, 
     empty.scan(pile)
     empty.label(["2020/0.png", "2020/1.png", "2020/2.png"], "ada")
     (pile / "2020/0.png").rename(pile / "moved.png")
-    save(pile / "2020/1.png", shot(1, 77))
+    save(pile / "2020/1.png", shot(7, 0))
     (pile / "2020/2.png").unlink()
     (pile / "2021/0.png").rename(pile / "swap")
     (pile / "2021/1.png").rename(pile / "2021/0.png")
     (pile / "swap").rename(pile / "2021/1.png")
     save(pile / "new.png", shot(9, 0))
+    save(pile / "2022/1.png", shot(8, 0))
+    (pile / "2022/2.png").unlink()
     os.utime(pile / "2022/0.png", (0, 0))
-    read, real = [], reading.origin_of
-    monkeypatch.setattr(reading, "origin_of", lambda i, *a: read.append(i.name) or real(i, *a))
+    read, real = [], Reader.regions
+    monkeypatch.setattr(Reader, "regions", lambda r, i, n: read.append(i.name) or real(r, i, n))
 
     changes = empty.scan(pile)
-    assert sorted(read) == ["1.png", "new.png"]
+    assert sorted(read) == ["1.png", "1.png", "new.png"]
     assert changes.moved == {
         "2020/0.png": "moved.png",
         "2021/0.png": "2021/1.png",
         "2021/1.png": "2021/0.png",
     }
-    assert (changes.added, changes.replaced, changes.removed) == (
-        ["new.png"],
-        ["2020/1.png"],
-        ["2020/2.png"],
-    )
-    assert sorted(keys(empty.samples("ada"))) == ["2020/1.png", "moved.png"]
-    assert empty.search(shot(1, 77), 1)[0].score == pytest.approx(1, abs=1e-3)
+    (newcomer,) = set(changes.added) - {"new.png"}
+    assert (changes.replaced, changes.removed) == (["2022/1.png"], ["2022/2.png"])
+    assert sorted(changes.missing) == ["2020/1.png", "2020/2.png"]
+    assert (empty.get(newcomer).identity, empty.counts()) == (None, {"ada": 3})
+    assert empty.get(newcomer).source == str(pile / "2020/1.png")
 
     again = empty.scan(pile.rename(pile.with_name("elsewhere")))
-    assert (len(again.unchanged), again.added, len(read)) == (12, [], 2)
+    assert (len(again.unchanged), again.added, len(read)) == (11, [], 3)
     assert empty.get("moved.png").source == str(pile.with_name("elsewhere") / "moved.png")
     assert empty.check() == pyindex.CheckReport([], [])
 
@@ -110,11 +110,13 @@ def test_a_scan_that_is_stopped_resumes(empty, tmp_path):
     assert (len(changes.unchanged), len(changes.added)) == (128, 72)
 
 
-def test_files_that_are_enrolled_are_not_scanned_again_and_sync_leaves_a_scan_alone(corpus, path):
+def test_files_that_are_enrolled_are_not_scanned_again_and_sync_labels_what_a_scan_found(
+    corpus, path
+):
     with pyindex.build(corpus, path, **QUICK) as index:
         save(corpus / "s0/new.png", shot(0, 9))
         assert index.scan(corpus).added == ["s0/new.png"]
-        assert (index.sync(corpus).removed, len(index.unlabelled())) == ([], 1)
+        assert (index.sync(corpus).relabelled, index.unlabelled()) == (["s0/new.png"], [])
 
 
 @pytest.mark.parametrize("kind", ["vector", "spd", "sequence", "image-set"])

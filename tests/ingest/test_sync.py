@@ -185,5 +185,6 @@ def test_two_machines_with_one_path_keep_their_own_samples(postgres, corpus, tmp
         sync_from("north", corpus)
         assert sync_from("south", similar).added == ["s9/0.png"]
         assert (sync_from("north", corpus).removed, len(index)) == ([], 25)
-        (corpus / "s0/0.png").unlink()
-        assert sync_from("another that mounts north's folder", corpus).removed == ["s0/0.png"]
+        (corpus / "s0/0.png").unlink()  # South has this picture too.
+        (corpus / "s7/0.png").unlink()
+        assert sync_from("another that mounts north's folder", corpus).removed == ["s7/0.png"]
