@@ -5,6 +5,7 @@ and after it returns.
 """
 
 import json
+import logging
 import os
 import random
 import signal
@@ -73,6 +74,7 @@ def kill_once(place, seed, acknowledged):
 
 def main(place, kills):
     snapshots.SMALLEST_CACHED = 1
+    logging.disable(logging.WARNING)  # A writer often adds a picture that it has removed.
     with pyindex.build(gallery(8, 3), place, **QUICK) as index:
         state, tally = contents(index), Counter()
     for seed in range(kills):

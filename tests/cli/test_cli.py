@@ -70,7 +70,7 @@ def test_an_index_is_managed_from_the_command_line(run):
         ["s2", 2],
     ]
     assert run("list new.db s2").split() == ["s2/2.png", "s2", "k", "s2", "site=rome"]
-    assert len(run("sync new.db corpus --dry-run --json")[0]["added"]) == 5
+    assert run("sync new.db corpus --dry-run --json")[0]["added"] == []  # Removed stays removed.
     run("configure new.db --false-accept-rate 0.05")
     run("refit new.db --dimension 12")
     assert "12 (set by hand)" in run("info new.db")

@@ -23,8 +23,8 @@ def reader(path, monkeypatch):
             code = "with pyindex.open(sys.argv[1]) as index: index.remove_identity('s0', 's7')"
             written.append(run_python(code, path))
 
-    sa.event.listen(sa.Engine, "before_cursor_execute", write_once)
     with pyindex.open(path) as index:
+        sa.event.listen(sa.Engine, "before_cursor_execute", write_once)
         yield index
     sa.event.remove(sa.Engine, "before_cursor_execute", write_once)
     assert written
