@@ -21,10 +21,19 @@ _KEYS_SHOWN = 3
 @command("scan photos.db archive/ --features hf:facebook/dinov2-small")
 @common.database
 @click.argument("source")
+@click.option("--group", help="The sitting or recording that the new samples are from.")
 @common.prune
 @common.yes
 @new_index
-def scan(database: str, source: str, prune: bool, yes: bool, as_json: bool, **options: Any) -> None:
+def scan(
+    database: str,
+    source: str,
+    group: str | None,
+    prune: bool,
+    yes: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Store a folder's samples with no identity, or follow what has changed in it.
 
     If the index does not exist, it is made, with the options of `create`. If it does, a rate
@@ -34,7 +43,9 @@ def scan(database: str, source: str, prune: bool, yes: bool, as_json: bool, **op
     click.Path(exists=True).convert(source, None, None)
     index = pyindex.create(database, exist_ok=True, **common.given(options))
     with index, common.progress_bar() as progress:
-        changes = index.scan(source, prune=prune, progress=progress, before_removing=approve)
+        changes = index.scan(
+            source, group=group, prune=prune, progress=progress, before_removing=approve
+        )
         waiting = index.info().unlabelled
     advice = (
         f"{waiting:,} unlabelled. `pyindex serve` shows them, and `pyindex clusters` groups them."

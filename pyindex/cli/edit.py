@@ -114,18 +114,22 @@ def merge(database: str, identity: str, into: str, as_json: bool) -> None:
 @common.database
 @click.argument("key")
 @click.option("--identity", help="The sample's right identity.")
+@click.option("--group", help="The sitting or recording that it is from. '' clears its group.")
 @common.metadata
 @click.option("--unset", multiple=True, metavar="NAME", help="Metadata to delete.")
 def update(
     database: str,
     key: str,
     identity: str | None,
+    group: str | None,
     metadata: dict[str, Any] | None,
     unset: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Correct a sample's identity, or some of its metadata."""
+    """Correct a sample's identity, its group, or some of its metadata."""
     with pyindex.open(database) as index:
         kept = {name: v for name, v in index.get(key).metadata.items() if name not in unset}
-        index.update(key, identity, kept | (metadata or {}) if metadata or unset else None)
+        index.update(
+            key, identity, kept | (metadata or {}) if metadata or unset else None, group=group
+        )
         show.samples(as_json, [index.get(key)])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from pyindex.errors import NotFoundError
@@ -15,7 +16,7 @@ from pyindex.jobs import Job, Progress
 from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
 from pyindex.query import grouping, suggesting
 from pyindex.query.query import EmptyQuery
-from pyindex.readers.samples import several
+from pyindex.readers.samples import clean_text, several
 from pyindex.results import Answer, Changes, Cluster, Edit, Expected
 from pyindex.store import history, samples, shown_clusters
 from pyindex.store.samples import SampleRow
@@ -26,6 +27,7 @@ class Catalogue(IndexBase):
         self,
         source: str | os.PathLike[str] | Iterable[Any],
         *,
+        group: str | None = None,
         prune: bool = False,
         progress: Progress | None = None,
         before_removing: Callable[[list[str], int], None] | None = None,
@@ -40,6 +42,9 @@ class Catalogue(IndexBase):
         ----------
         source : path, or iterable of items or of Sample
             A folder of any depth, one file, or the items. A `Sample`'s identity is ignored.
+        group : str, optional
+            The sitting or recording of the samples that this call adds, unless a `Sample` has its
+            own. Those that are already stored keep theirs.
         prune, progress, before_removing
             As for `sync`.
 
@@ -48,10 +53,11 @@ class Catalogue(IndexBase):
         Changes
             The keys of the samples, by what happened to them, and the files that were skipped.
         """
+        rules = replace(SCAN, default_group=None if group is None else clean_text(group, "group"))
         reader = SourceReader.of(source, self._config(), skip_bad=True, is_scan=True)
         job = Job(progress)
         return self._writer.write(
-            reader, SCAN, job, prune=prune, before_removing=before_removing
+            reader, rules, job, prune=prune, before_removing=before_removing
         ).changes
 
     def suggestions(
@@ -300,6 +306,7 @@ class Catalogue(IndexBase):
         identity: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         *,
+        group: str | None = None,
         expect: Expected | None = None,
     ) -> Edit | None:
         """Correct a sample. A later `sync` keeps the correction.
@@ -312,6 +319,8 @@ class Catalogue(IndexBase):
             Its right identity, which may be a new one.
         metadata : mapping, optional
             Metadata that replace all that it had.
+        group : str, optional
+            The sitting or recording that it is from. An empty string clears its group.
         expect : Expected, optional
             What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
 
@@ -325,7 +334,9 @@ class Catalogue(IndexBase):
         NotFoundError
             If no sample has that key.
         """
-        return self._edit(lambda txn: edits.update(txn, key, identity, metadata), expect).entry
+        return self._edit(
+            lambda txn: edits.update(txn, key, identity, metadata, group), expect
+        ).entry
 
     def history(self, *, offset: int = 0, limit: int | None = None) -> list[Edit]:
         """List the labels, rejections, corrections, renames, merges and removals.

@@ -23,6 +23,8 @@ class Rules:
     commits_batches: bool = False
     keeps_unreadable: bool = True
     """Whether a file that cannot be read keeps its samples. A resumed build's does not."""
+    default_group: str | None = None
+    """The group of each new sample whose source gives it none."""
 
 
 BUILD = Rules(commits_batches=True, keeps_unreadable=False)

@@ -76,7 +76,11 @@ def accept(txn: Transaction, labels: Mapping[str, str]) -> Plan:
 
 
 def update(
-    txn: Transaction, key: str, identity: str | None, metadata: Mapping[str, Any] | None
+    txn: Transaction,
+    key: str,
+    identity: str | None,
+    metadata: Mapping[str, Any] | None,
+    group: str | None,
 ) -> Plan:
     plan, (row,), values = Plan(), rows_of_keys(txn, [key]), dict[str, Any]()
     name = None if identity is None else _name(identity)
@@ -87,6 +91,8 @@ def update(
     if metadata is not None:
         with ErrorContext(None, f"key {key!r}"):
             values["metadata"] = metadata_json(metadata)
+    if group is not None:
+        values["group"] = None if group == "" else clean_text(group, "group")
     _correct(plan, [row], **values)
     return _recorded(plan, EditRow("update", name))
 

@@ -202,7 +202,7 @@ class Linker:
             id=id_,
             key=key if name else key + region_suffix(region.box, region.time),
             identity_id=self._ids.obtain(name) if name else None,
-            group=group,
+            group=group or self._rules.default_group,
             metadata=metadata,
             content_hash=file.content_hash,
             corpus_id=corpus_id,

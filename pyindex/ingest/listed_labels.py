@@ -41,6 +41,8 @@ class ListedLabels:
             now = Listing.parse(file.listing)
             is_waiting = not (row.identity_id or row.is_decided or is_rejected)
             takes_name = is_waiting or not self._is_one_identity(before.identity, now.identity)
+            if not before.identity:  # A scan lists no group, so the source has withdrawn none.
+                group = (row.group or group) if row.is_decided else (group or row.group)
             row = row if before.group == now.group else row._replace(group=group)
             row = row if before.metadata == now.metadata else row._replace(metadata=metadata)
         else:

@@ -43,6 +43,7 @@ class Correction(_Edit):
     key: str
     identity: str | None = None
     metadata: dict[str, Any] | None = None
+    group: str | None = None
 
 
 class Rename(_Edit):
@@ -108,8 +109,10 @@ def reject(index: Index, body: Rejection) -> Response:
 
 @router.post("/update", response_model=_ENTRY)
 def update(index: Index, body: Correction) -> Response:
-    """Correct a sample's identity, or replace its metadata."""
-    return as_json(index.update(body.key, body.identity, body.metadata, expect=body.expect))
+    """Correct a sample's identity or group, or replace its metadata. An empty group clears it."""
+    return as_json(
+        index.update(body.key, body.identity, body.metadata, group=body.group, expect=body.expect)
+    )
 
 
 @router.post("/rename", response_model=_ENTRY)

@@ -19,6 +19,7 @@ from pyindex.store.transaction import Transaction
 class Fact(StrEnum):
     LABEL = "label"
     """The id of a sample's identity."""
+    GROUP = "group"
     METADATA = "metadata"
     DECIDED = "decided"
     REJECTION = "rejection"
@@ -29,7 +30,12 @@ class Fact(StrEnum):
     """Whether an alias, as JSON of its corpus's id and its name, stands for an identity."""
 
 
-SAMPLE_FIELDS = {Fact.LABEL: "identity_id", Fact.METADATA: "metadata", Fact.DECIDED: "is_decided"}
+SAMPLE_FIELDS = {
+    Fact.LABEL: "identity_id",
+    Fact.GROUP: "group",
+    Fact.METADATA: "metadata",
+    Fact.DECIDED: "is_decided",
+}
 """The field of `SampleRow` that holds each fact about a sample."""
 
 
@@ -59,7 +65,7 @@ class Step(NamedTuple):
 _EDITS = sa.select(*edits.c[EditRow._fields])
 _IS_LIVE = edits.c.undone.is_(None)
 # A sample's rejections also change when an identity goes, and that is not an edit of the sample.
-_IS_SUBJECT = steps.c.fact.in_([Fact.LABEL.value, Fact.METADATA.value]) | (
+_IS_SUBJECT = steps.c.fact.in_([Fact.LABEL.value, Fact.GROUP.value, Fact.METADATA.value]) | (
     (steps.c.fact == Fact.REJECTION.value) & (edits.c.action == "reject")
 )
 _IS_FORMER_NAME = (steps.c.fact == Fact.NAME.value) & ~sa.exists().where(

@@ -143,7 +143,9 @@ def update(txn: Transaction, changes: Sequence[tuple[SampleRow, SampleRow]]) -> 
     join(txn, [new.id for old, new in changes if new.identity_id and not old.identity_id])
     staying = [(old, new) for old, new in changes if old.identity_id and new.identity_id]
     moved = [old for old, new in staying if old.identity_id != new.identity_id]
-    txn.state.changes_since_fit += len(moved)
+    # A group changes what validation holds out, though it changes no answer until the next fit.
+    regrouped = [old for old, new in staying if old.group != new.group]
+    txn.state.changes_since_fit += len({*moved, *regrouped})
     txn.log(Operation.SAMPLE, [row.id for row in moved + rekeyed if row.identity_id])
 
 

@@ -74,3 +74,10 @@ def test_a_cluster_is_named_as_it_was_shown(run):  # noqa: F811
     assert "1 added" in run("scan new.db corpus")
     assert run(f"label new.db ada {keys[-1]} --cluster --json")[0]["keys"][0] == keys[-1]
     assert {sample["key"] for sample in run("list new.db ada --json")} == set(keys)
+
+
+def test_groups_are_given_to_a_scan_and_corrected(run):  # noqa: F811
+    run("scan new.db corpus --features outline --group may")
+    assert {row["group"] for row in run("list new.db --unlabelled --json")} == {"may"}
+    assert run("update new.db s0/0.png --group june --json")[0]["group"] == "june"
+    assert run("update new.db s0/0.png --group= --json")[0]["group"] is None

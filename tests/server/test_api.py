@@ -202,3 +202,14 @@ def test_a_token_is_made_and_printed_and_a_taken_port_is_named(shared, monkeypat
     assert re.fullmatch(r"Open http://127\.0\.0\.1:\d+/#token=[\w-]{32}\n", printed)
     assert main(["serve", str(shared[1]), "--port", shared[0].rpartition(":")[2]]) == 1
     assert "cannot be listened on" in capsys.readouterr().err
+
+
+def test_a_group_is_set_and_cleared(path):
+    with (
+        pyindex.build(gallery(4, 2), path, **QUICK) as index,
+        serving(path) as url,
+        client_of(url) as client,
+    ):
+        for given, stored in (("may", "may"), (None, "may"), ("", None)):
+            client.post("/v1/update", json={"key": "s0/0.png", "group": given}).raise_for_status()
+            assert index.get("s0/0.png").group == stored
