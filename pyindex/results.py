@@ -150,13 +150,13 @@ class Edit:
     time: datetime
     """When it was made, in UTC."""
     action: str
-    """One of "label", "accept", "reject", "update", "rename", "merge" and "remove"."""
+    """One of "label", "accept", "reject", "update", "rename", "merge", "distinguish", "remove"."""
     identity: str | None
-    """The name that the samples or the identity got, or that was rejected."""
+    """The name that the samples or the identity got, that was rejected, or the second of a pair."""
     previous: str | None
-    """The name that a rename or a merge retired."""
+    """The name that a rename or a merge retired, or the first of a distinguished pair."""
     keys: list[str]
-    """The samples that it changed. A rename and a removal list none."""
+    """The samples that it changed. A rename, a distinction and a removal list none."""
     undone: datetime | None = None
     """When it was undone, if it was."""
     removed: int = 0
@@ -174,6 +174,7 @@ class Edit:
             "update": f"corrected {which}",
             "rename": f"renamed {self.previous!r} to {self.identity!r}",
             "merge": f"merged {self.previous!r} into {self.identity!r}",
+            "distinguish": f"marked {self.previous!r} and {self.identity!r} as different subjects",
         }[self.action]
 
 

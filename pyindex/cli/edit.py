@@ -110,6 +110,18 @@ def merge(database: str, identity: str, into: str, as_json: bool) -> None:
     show.result(as_json, {"merged": identity, "into": into}, f"Merged {identity} into {into}.")
 
 
+@command("distinguish faces.db ada grace")
+@common.database
+@click.argument("first")
+@click.argument("second")
+def distinguish(database: str, first: str, second: str, as_json: bool) -> None:
+    """Say that two identities that look like one subject are different."""
+    with pyindex.open(database) as index:
+        index.distinguish(first, second)
+    summary = f"Marked {first} and {second} as different subjects."
+    show.result(as_json, {"distinguished": [first, second]}, summary)
+
+
 @command("update faces.db ada/3.jpg --identity grace --metadata site=oslo")
 @common.database
 @click.argument("key")

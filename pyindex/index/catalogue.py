@@ -300,6 +300,34 @@ class Catalogue(IndexBase):
         """
         return cast(Edit, self._edit(lambda txn: edits.merge(txn, identity, into), expect).entry)
 
+    def distinguish(
+        self, first: str, second: str, *, expect: Expected | None = None
+    ) -> Edit | None:
+        """Say that two identities are different subjects, so that they are no longer a close pair.
+
+        It holds for as long as each keeps one of the samples that it has now. No answer changes.
+
+        Parameters
+        ----------
+        first, second : str
+            The identities, in either order.
+        expect : Expected, optional
+            What the caller saw. If it has changed, the edit is refused with a `ConflictError`.
+
+        Returns
+        -------
+        Edit or None
+            Its entry in the history, or None if they were already distinguished.
+
+        Raises
+        ------
+        NotFoundError
+            If either name is unknown.
+        ConflictError
+            If the two are the same.
+        """
+        return self._edit(lambda txn: edits.distinguish(txn, first, second), expect).entry
+
     def update(
         self,
         key: str,
@@ -339,7 +367,7 @@ class Catalogue(IndexBase):
         ).entry
 
     def history(self, *, offset: int = 0, limit: int | None = None) -> list[Edit]:
-        """List the labels, rejections, corrections, renames, merges and removals.
+        """List the labels, rejections, corrections, renames, merges, distinctions and removals.
 
         Parameters
         ----------

@@ -84,7 +84,7 @@ def _write_samples(txn: Transaction, plan: Plan) -> None:
 def _mentioned(plan: Plan) -> set[int]:
     owners = {row.identity_id for pair in plan.updates for row in pair if row.identity_id}
     others = {id_ for _, id_ in plan.rejections} | {alias.identity_id for alias in plan.aliases}
-    return owners | others | plan.names.keys()
+    return owners | others | plan.names.keys() | plan.named_in_edit
 
 
 def _steps(

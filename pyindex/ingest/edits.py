@@ -103,6 +103,19 @@ def reject(txn: Transaction, keys: Sequence[str], identity: str) -> Plan:
     return _recorded(plan, EditRow("reject", _name(identity)))
 
 
+def distinguish(txn: Transaction, first: str, second: str) -> Plan:
+    """Plan to reject each identity for every sample of the other, so that any may be removed."""
+    ids = {identity_id(txn, first), identity_id(txn, second)}
+    if len(ids) == 1:
+        raise ConflictError(f"identity {_name(first)!r}: it cannot be distinguished from itself.")
+    if rejections.distinct_pairs(txn, ids):
+        return Plan()
+    plan = Plan(named_in_edit=ids)
+    rows = samples.find(txn, "identity_id", ids)
+    _reject(txn, plan, [(row.id, id_) for row in rows for id_ in ids if id_ != row.identity_id])
+    return _recorded(plan, EditRow("distinguish", _name(second), previous=_name(first)))
+
+
 def rename(txn: Transaction, old: str, new: str) -> Plan:
     id_, old, new = identity_id(txn, old), _name(old), _name(new)
     if old == new:

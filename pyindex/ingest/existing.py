@@ -132,6 +132,14 @@ class Existing:
     def name_of(self, identity_id: int) -> str:
         return identities.names_of(self._txn, [identity_id])[identity_id]
 
+    def with_own_rejections(self, rows: Collection[SampleRow]) -> set[int]:
+        """Return the ids of the samples with a rejection, other than of a distinguished pair."""
+        owners = {row.id: row.identity_id for row in rows}
+        pairs = [(id_, other) for id_ in owners for other in self.rejected[id_]]
+        ids = {each for id_, other in pairs for each in (owners[id_], other) if each}
+        distinct = rejections.distinct_pairs(self._txn, ids)
+        return {id_ for id_, other in pairs if frozenset((owners[id_], other)) not in distinct}
+
     def counts_of_edited(self, identity_ids: Collection[int]) -> dict[int, int]:
         """Count the samples of those identities that were renamed, or that a rejection names."""
         aliases = corpora.find_aliases(self._txn, "identity_id", identity_ids)

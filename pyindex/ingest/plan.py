@@ -46,6 +46,8 @@ class Plan:
     layout: Layout | None = None
     edit: EditRow | None = None
     """The entry for the history, or the one that is undone."""
+    named_in_edit: set[int] = field(default_factory=set)
+    """Identities that the entry names but may not change. Removing one must still erase it."""
     entry: Edit | None = None
     """That entry as users see it, once the plan has been applied."""
     changes: Changes = field(default_factory=Changes)

@@ -69,10 +69,11 @@ def _undecided(draft: Draft, orphans: list[SampleRow]) -> list[SampleRow]:
         others = (x for x in existing.links_of[row.id] if x.corpus_id != draft.corpus_id)
         return any(Listing.parse(link.listing).identity for link in others)
 
+    rejecting = existing.with_own_rejections(orphans)
     found = [
         row
         for row in orphans
-        if not (row.is_decided or existing.rejected[row.id])
+        if not (row.is_decided or row.id in rejecting)
         and (not row.identity_id or (draft.rules.has_labels and not is_labelled_elsewhere(row)))
     ]
     # An identity would take its new name and its rejections with it, so its last samples stay.

@@ -56,6 +56,11 @@ class Merge(_Edit):
     into: str
 
 
+class Distinction(_Edit):
+    first: str
+    second: str
+
+
 class Removal(_Edit):
     keys: list[str] = []
     identity: str | None = None
@@ -125,6 +130,12 @@ def rename(index: Index, body: Rename) -> Response:
 def merge(index: Index, body: Merge) -> Response:
     """Give all of one identity's samples to another."""
     return as_json(index.merge(body.identity, body.into, expect=body.expect))
+
+
+@router.post("/distinguish", response_model=_ENTRY)
+def distinguish(index: Index, body: Distinction) -> Response:
+    """Say that two identities that look like one subject are different."""
+    return as_json(index.distinguish(body.first, body.second, expect=body.expect))
 
 
 @router.post("/undo", response_model=pyindex.Edit)

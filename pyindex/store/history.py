@@ -43,7 +43,7 @@ class EditRow(NamedTuple):
     action: str
     identity: str | None = None
     previous: str | None = None
-    """The name that a rename or a merge retired."""
+    """The name that a rename or a merge retired, or the first of two that were distinguished."""
     removed: int | None = None
     """How many samples a removal took."""
     id: int = 0
@@ -181,5 +181,6 @@ def erase(txn: Transaction, removed: set[int]) -> set[int]:
             txn.delete_in(steps.c.sample_id, ids, steps.c.edit_id == edit.id)
     txn.delete_in(steps.c.identity_id, erased)
     has_samples = sa.exists().where(steps.c.edit_id == edits.c.id, _IS_SUBJECT)
-    txn.execute(edits.delete().where(edits.c.action.not_in(["rename", "remove"]), ~has_samples))
+    is_about_samples = edits.c.action.not_in(["rename", "distinguish", "remove"])
+    txn.execute(edits.delete().where(is_about_samples, ~has_samples))
     return erased

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from pyindex.store.schema import rejections
+from pyindex.store.schema import rejections, samples
 from pyindex.store.transaction import Transaction
 
 
@@ -20,6 +20,20 @@ def of_samples(txn: Transaction, sample_ids: Collection[int]) -> defaultdict[int
     for sample_id, identity_id in find(txn, "sample_id", sample_ids):
         found[sample_id].add(identity_id)
     return found
+
+
+def distinct_pairs(txn: Transaction, identity_ids: Collection[int]) -> set[frozenset[int]]:
+    """Return the pairs among these identities that a person has said are different subjects.
+
+    Each of the two has a sample for which the other is rejected. One direction is too little, since
+    a suggestion that is wrongly rejected is how one subject comes to have two names.
+    """
+    query = sa.select(samples.c.identity_id, rejections.c.identity_id).distinct()
+    query = query.select_from(rejections.join(samples)).where(samples.c.identity_id.is_not(None))
+    found = set(map(tuple, txn.select_in(query, rejections.c.identity_id, identity_ids)))
+    return {
+        frozenset((own, other)) for own, other in found if own != other and (other, own) in found
+    }
 
 
 def put(txn: Transaction, changes: Mapping[tuple[int, int], bool]) -> None:

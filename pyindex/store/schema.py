@@ -143,7 +143,7 @@ shown_clusters = sa.Table(
     _required("rank"),
 )
 
-# The identities that a user has said an unlabelled sample is not.
+# The identities that a user has said a sample is not.
 rejections = sa.Table(
     "pyindex_rejections",
     tables,

@@ -81,3 +81,8 @@ def test_groups_are_given_to_a_scan_and_corrected(run):  # noqa: F811
     assert {row["group"] for row in run("list new.db --unlabelled --json")} == {"may"}
     assert run("update new.db s0/0.png --group june --json")[0]["group"] == "june"
     assert run("update new.db s0/0.png --group= --json")[0]["group"] is None
+
+
+def test_two_identities_are_distinguished(run):  # noqa: F811
+    assert run("distinguish i.db s0 s1 --json") == [{"distinguished": ["s0", "s1"]}]
+    assert "marked 's0' and 's1' as different subjects" in run("undo i.db")

@@ -213,3 +213,17 @@ def test_a_group_is_set_and_cleared(path):
         for given, stored in (("may", "may"), (None, "may"), ("", None)):
             client.post("/v1/update", json={"key": "s0/0.png", "group": given}).raise_for_status()
             assert index.get("s0/0.png").group == stored
+
+
+def test_the_health_screens_button_distinguishes_a_close_pair(path):
+    twin = [pyindex.Sample(shot(0, number), "twin") for number in range(10, 14)]
+    with (
+        pyindex.build(gallery(30, 4) + twin, path, **QUICK) as index,
+        serving(path) as url,
+        client_of(url) as client,
+    ):
+        screen = client.get("/ui/health").text
+        button = re.search(r"""data-post="(\S+)" data-body='([^']+)'>These are different""", screen)
+        assert client.post(button[1], json=json.loads(button[2])).json()["action"] == "distinguish"
+        (edit,) = index.history()
+        assert {edit.previous, edit.identity} == {"s0", "twin"}

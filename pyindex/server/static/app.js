@@ -123,6 +123,7 @@ function describe({ action, identity, previous, keys, undone }) {
   if (undone) return "Undone.";
   if (action === "rename") return `Renamed ${previous} to ${identity}.`;
   if (action === "merge") return `Merged ${previous} into ${identity}.`;
+  if (action === "distinguish") return `Marked ${previous} and ${identity} as different.`;
   if (action === "reject") return `${identity} will not be suggested for it again.`;
   return identity === null ? `Took the name off ${samples}.` : `Named ${samples} ${identity}.`;
 }
@@ -173,7 +174,8 @@ async function undo() {
   const undone = await post("v1/undo", { entry: undoable.pop() });
   toast(describe(undone));
   if (place().name === "review") queue = [...new Set([...undone.keys, ...queue])];
-  return place().name === "identity" && undone.previous ? go("identity", { name: undone.previous }) : show();
+  const isRetired = undone.previous && undone.action !== "distinguish";
+  return place().name === "identity" && isRetired ? go("identity", { name: undone.previous }) : show();
 }
 
 async function download(path) {
