@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Floats, Ints, dense_labels
 from pyindex.descriptors.feature import Feature
 from pyindex.jobs import batched
 from pyindex.learning.clustering.linkage import Linkage
@@ -21,6 +21,10 @@ from pyindex.store.samples import SampleRow
 
 # The metric is fitted to this many labelled samples and as many others (benchmarks.clusters).
 _FITTED = 1200
+# One sample stands in for each set of near copies if that leaves under this share of them. Fewer
+# copies do too little harm to be worth describing every sample again.
+_MOST_STAND_INS = 2 / 3
+_MOST_CLUSTERS = 0.9  # For each set of near copies. With more, those sets are the subjects.
 
 
 def propose(
@@ -33,20 +37,46 @@ def propose(
     rows = sorted(rows, key=lambda row: (row.content_hash, row.box or "", row.time or 0))
     features, metric = _fit_metric(rows, labelled, version, trainer)
     rows, vectors = _embed(rows, features, metric, trainer)
-    apart = [
-        pair
-        for photo in photos_of(rows)
-        for pair in combinations(photo, 2)
-        if rows[pair[0]].box != rows[pair[1]].box
-    ]
     trainer.job.report("clustering")
-    linkage = Linkage(vectors, nearest_rows, np.array(apart, np.int64).reshape(-1, 2))
+    linkage = Linkage(vectors, nearest_rows, _apart(rows))
     labels = linkage.clusters(metric.strictness)
+    if rows and _are_bursts(copies := linkage.near_copies(), labels):
+        # The metric has learned how a burst's frames differ, and not how a subject's photos do.
+        copies_by_id = dict(zip((row.id for row in rows), copies.tolist(), strict=True))
+        stand_ins = [rows[position] for position in _first_of_each(copies)]
+        features, metric = _fit_metric(stand_ins, labelled, version, trainer)
+        rows, vectors = _embed(rows, features, metric, trainer)
+        copies = dense_labels(np.array([copies_by_id[row.id] for row in rows], np.int64))
+        trainer.job.report("clustering")
+        linkage = Linkage(vectors[_first_of_each(copies)], nearest_rows, copies[_apart(rows)])
+        labels = linkage.clusters(metric.strictness)[copies]
     groups = GroupIndex.of(labels)
     typicality = np.vecdot(vectors, groups.sums(vectors)[labels])
     keys = [rows[row].key for row in np.lexsort((-typicality, labels)).tolist()]
     clusters = [Cluster(keys[start:stop]) for start, stop in pairwise(groups.starts.tolist())]
     return sorted(clusters, key=lambda cluster: (-len(cluster.keys), cluster.keys[0]))
+
+
+def _apart(rows: Sequence[SampleRow]) -> Ints:
+    """Return the pairs of rows that are two faces of one photo."""
+    pairs = [
+        pair
+        for photo in photos_of(rows)
+        for pair in combinations(photo, 2)
+        if rows[pair[0]].box != rows[pair[1]].box
+    ]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _are_bursts(copies: Ints, clusters: Ints) -> bool:
+    """Whether near copies are common, and are not simply all the samples of clear-cut subjects."""
+    count = len(np.unique(copies))
+    is_common = count < _MOST_STAND_INS * len(copies)
+    return is_common and len(np.unique(clusters)) < _MOST_CLUSTERS * count
+
+
+def _first_of_each(copies: Ints) -> Ints:
+    return np.unique(copies, return_index=True)[1]
 
 
 def _fit_metric(

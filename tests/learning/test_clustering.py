@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.cluster.hierarchy import linkage
 
 import pyindex
@@ -59,3 +60,39 @@ def test_real_faces_are_grouped_with_no_labels(data, path):
         index.scan(samples)
         found = [cluster.keys for cluster in index.clusters()]
     assert clusters.f_score(found, {sample.key: sample.identity for sample in samples}) > 92
+
+
+def test_near_copies_share_a_number_unless_they_must_stay_apart():
+    vectors, labels = subjects(20, 3, noise=0.1)
+    assert b_cubed(Linkage(vectors, neighbour_graph.nearest_rows).near_copies(), labels) == 1
+    found = Linkage(vectors, neighbour_graph.nearest_rows, np.array([[0, 20]])).near_copies()
+    assert found[0] != found[20]
+
+
+def test_subjects_whose_samples_are_all_near_copies_are_not_merged(path):
+    vectors, labels = subjects(60, 5, noise=0.3)
+    with pyindex.create(path, kind="vector") as index:
+        truth = dict(zip(index.scan(vectors).added, labels, strict=True))
+        assert clusters.f_score([cluster.keys for cluster in index.clusters()], truth) == 100
+
+
+def test_bursts_are_grouped_about_as_well_as_single_frames(data, tmp_path):
+    random, scores = np.random.default_rng(0), []
+
+    def frame(file):
+        angle, shift = random.normal(0, 0.5), tuple(random.normal(0, 0.7, 2))
+        with Image.open(file) as photo:
+            return photo.rotate(angle, Image.Resampling.BILINEAR, translate=shift, fillcolor=45)
+
+    for frames in (1, 3):
+        samples = [
+            pyindex.Sample(frame(file), str(person), f"{person}/{file.name}/{number}")
+            for person in range(1, 21)
+            for file in sorted((data / "orl" / "images" / f"s{person}").iterdir())[:6]
+            for number in range(frames)
+        ]
+        with pyindex.create(tmp_path / f"{frames}.db") as index:
+            index.scan(samples)
+            found = [cluster.keys for cluster in index.clusters()]
+        scores.append(clusters.f_score(found, {sample.key: sample.identity for sample in samples}))
+    assert scores[1] > scores[0] - 5  # Without stand-ins, these bursts lose ten points.

@@ -19,6 +19,7 @@ _USUAL_CLUSTERS = 50
 # In a few samples, most pairs are of one subject, and would pass for the spread among strangers.
 _MOST_DEVIATION, _MOST_ROBUST_DEVIATION = 0.18, 0.15
 _SPREAD_SAMPLES = 1000
+_COPY_COSINE = 0.8  # Frames of a burst are above it, and most separate photos of a subject below.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,14 @@ class Linkage:
                 break
             labels = _merged(count, kept[: passing[-1] + 1], absorbed[: passing[-1] + 1])[labels]
         return labels
+
+    def near_copies(self) -> Ints:
+        """Number the rows so that near copies, such as the frames of a burst, share a number."""
+        count = len(self.vectors)
+        kept, absorbed, _ = native.average_linkage(
+            self.vectors, np.ones(count, np.int64), self._first_edges, self.apart, _COPY_COSINE
+        )
+        return _merged(count, kept, absorbed)
 
     @cached_property
     def _spread(self) -> float:
