@@ -76,7 +76,11 @@ def accept(txn: Transaction, labels: Mapping[str, str]) -> Plan:
 
 
 def update(
-    txn: Transaction, key: str, identity: str | None, metadata: Mapping[str, Any] | None
+    txn: Transaction,
+    key: str,
+    identity: str | None,
+    metadata: Mapping[str, Any] | None,
+    group: str | None,
 ) -> Plan:
     plan, (row,), values = Plan(), rows_of_keys(txn, [key]), dict[str, Any]()
     name = None if identity is None else _name(identity)
@@ -87,6 +91,8 @@ def update(
     if metadata is not None:
         with ErrorContext(None, f"key {key!r}"):
             values["metadata"] = metadata_json(metadata)
+    if group is not None:
+        values["group"] = None if group == "" else clean_text(group, "group")
     _correct(plan, [row], **values)
     return _recorded(plan, EditRow("update", name))
 
@@ -95,6 +101,19 @@ def reject(txn: Transaction, keys: Sequence[str], identity: str) -> Plan:
     plan, id_ = Plan(), identity_id(txn, identity)
     _reject(txn, plan, [(row.id, id_) for row in _unlabelled(txn, keys)])
     return _recorded(plan, EditRow("reject", _name(identity)))
+
+
+def distinguish(txn: Transaction, first: str, second: str) -> Plan:
+    """Plan to reject each identity for every sample of the other, so that any may be removed."""
+    ids = {identity_id(txn, first), identity_id(txn, second)}
+    if len(ids) == 1:
+        raise ConflictError(f"identity {_name(first)!r}: it cannot be distinguished from itself.")
+    if rejections.distinct_pairs(txn, ids):
+        return Plan()
+    plan = Plan(named_in_edit=ids)
+    rows = samples.find(txn, "identity_id", ids)
+    _reject(txn, plan, [(row.id, id_) for row in rows for id_ in ids if id_ != row.identity_id])
+    return _recorded(plan, EditRow("distinguish", _name(second), previous=_name(first)))
 
 
 def rename(txn: Transaction, old: str, new: str) -> Plan:

@@ -43,6 +43,7 @@ class Correction(_Edit):
     key: str
     identity: str | None = None
     metadata: dict[str, Any] | None = None
+    group: str | None = None
 
 
 class Rename(_Edit):
@@ -53,6 +54,11 @@ class Rename(_Edit):
 class Merge(_Edit):
     identity: str
     into: str
+
+
+class Distinction(_Edit):
+    first: str
+    second: str
 
 
 class Removal(_Edit):
@@ -108,8 +114,10 @@ def reject(index: Index, body: Rejection) -> Response:
 
 @router.post("/update", response_model=_ENTRY)
 def update(index: Index, body: Correction) -> Response:
-    """Correct a sample's identity, or replace its metadata."""
-    return as_json(index.update(body.key, body.identity, body.metadata, expect=body.expect))
+    """Correct a sample's identity or group, or replace its metadata. An empty group clears it."""
+    return as_json(
+        index.update(body.key, body.identity, body.metadata, group=body.group, expect=body.expect)
+    )
 
 
 @router.post("/rename", response_model=_ENTRY)
@@ -122,6 +130,12 @@ def rename(index: Index, body: Rename) -> Response:
 def merge(index: Index, body: Merge) -> Response:
     """Give all of one identity's samples to another."""
     return as_json(index.merge(body.identity, body.into, expect=body.expect))
+
+
+@router.post("/distinguish", response_model=_ENTRY)
+def distinguish(index: Index, body: Distinction) -> Response:
+    """Say that two identities that look like one subject are different."""
+    return as_json(index.distinguish(body.first, body.second, expect=body.expect))
 
 
 @router.post("/undo", response_model=pyindex.Edit)
