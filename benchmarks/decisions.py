@@ -28,18 +28,27 @@ def read_once(path, kind):
     return KINDS[kind].reader.as_item(KINDS[kind].reader.prepare(path, "", None))
 
 
-def draw(protocol, count, seed, most=1000):
+def draw(protocol, count, seed, most=1000, is_read=True):
     """A split with `count` of its identities enrolled, or that share of them if it is a float."""
     split = splits(protocol)[seed % len(splits(protocol))]
-    random = np.random.default_rng(seed)
+    random, kind = np.random.default_rng(seed), kind_of(protocol)
     count = round(count * len(split.identities)) if isinstance(count, float) else count
     split = split.enrolling(random.permutation(split.identities)[:count])
 
     def read(samples, most):
         some = (samples[row] for row in np.sort(random.permutation(len(samples))[:most]))
-        return [replace(s, item=read_once(s.item, kind_of(protocol))) for s in some]
+        return [replace(s, item=read_once(s.item, kind)) if is_read else s for s in some]
 
     return Split(read(split.gallery, None), read(split.probes, most), read(split.strangers, most))
+
+
+def through_network(split, seen, options):
+    """The network sees each picture once, however many draws it is in."""
+    parts = split.gallery, split.probes, split.strangers
+    with built([], **options) as empty:
+        new = [s for part in parts for s in part if s.key not in seen]
+        seen |= {s.key: s.item for s in empty.prepare(new)} if new else {}
+    return Split(*([replace(s, item=seen[s.key]) for s in part] for part in parts))
 
 
 def figures(index, probes, strangers, **options):
@@ -48,6 +57,7 @@ def figures(index, probes, strangers, **options):
         found = index.rank(items(probes), 1, **options)
         right = found.identities[:, 0] == np.array([str(s.identity) for s in probes], "T")
         row = {"rank-1": right, "named": right & found.accepted}
+        row["misnamed"] = ~right & found.accepted
         row["lost"] = (found.status == "unknown")[right] if right.any() else 0
     if strangers:
         found = index.rank(items(strangers), 1, **options)
@@ -56,26 +66,30 @@ def figures(index, probes, strangers, **options):
     return {name: 100 * np.mean(flags) for name, flags in row.items()}
 
 
-def study(protocol, count, draws, most=1000):
-    rows = []
+def study(protocol, count, draws, most=1000, **options):
+    rows, seen = [], {}
     for seed in range(draws):
-        split = draw(protocol, count, seed, most)
-        with built(split.gallery, kind=kind_of(protocol)) as index:
+        split = draw(protocol, count, seed, most, is_read=not options)
+        split = through_network(split, seen, options) if options else split
+        with built(split.gallery, kind=kind_of(protocol), **options) as index:
             row, expected = figures(index, split.probes, split.strangers), index.info().model.named
             row["expected"] = np.nan if expected is None else 100 * expected
-            if kind_of(protocol) == "image":
+            if kind_of(protocol) == "image" and not options:
                 row["blanks"] = 100 * index.rank(BLANKS).accepted.mean()
         rows.append(row)
     report(f"{protocol}, {f'{count:.0%}' if isinstance(count, float) else count}", rows)
 
 
 def open_sets():
-    study("lfw-5", 1.0, 5, most=2000)
-    for protocol, share, draws in (
-        *(("cows-5", 0.6, 10), ("eeg-people", 0.6, 20), ("orl-5", 0.5, 10), ("yaleb-5", 0.5, 5)),
-        *(("eth-4", 0.6, 3), ("grocery-5", 0.6, 3), ("kth-5", 0.6, 5), ("omniglot-10", 100, 2)),
-    ):
-        study(protocol, share, draws)
+    """Eight draws of every protocol, with 60% of the identities enrolled."""
+    counts = {"eth-category": 0.75, "omniglot-10": 100}
+    for protocol in [*PROTOCOLS, "cows-5", "grocery-5", "nyala-5"]:
+        study(protocol, counts.get(protocol, 0.6), 8, most=500)
+
+
+def with_a_network():
+    for protocol in ("dreambooth", "zebras", "tigers", "cows-5"):
+        study(protocol, 0.6, 8, most=500, features="hf:facebook/dinov2-small")
 
 
 def closed_sets():
@@ -183,7 +197,8 @@ def lopsided(length, noise, seed):
 
 
 STUDIES = {
-    f.__name__: f for f in (open_sets, closed_sets, sizes, second_source, bad_labels, growth)
+    f.__name__: f
+    for f in (open_sets, with_a_network, closed_sets, sizes, second_source, bad_labels, growth)
 }
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ class Answer:
     status: Status = "unknown"
     """Whether the best match is "known", "doubtful" or "unknown"."""
     risk: float | None = None
-    """The share of strangers who would match this well, or None where that cannot be estimated."""
+    """The share of strangers who would match this well, or None where that cannot be estimated.
+    It is a p-value, and the match is known if it is at most the false-accept rate."""
     time: float | None = None
     """From `identify_faces` of a video: the seconds into it at which the face has its `box`."""
 
@@ -289,7 +290,7 @@ class ModelInfo:
     """The score that a typical match needs to be known. In a mixed gallery it is that of the
     largest population, and `nodes` has the others'."""
     false_accept_interval: tuple[float, float] | None
-    """Where the true rate lies with 95% confidence, given the number of strangers."""
+    """The 95% confidence interval of `false_accepts`, given the number of strangers."""
     nodes: list[NodeInfo]
     """The MHT's nodes: first the leaves, then the merges, and last the root."""
     named: float | None = None
@@ -301,6 +302,10 @@ class ModelInfo:
     """Pairs of identities that look like one subject, the closest first."""
     bins: list[str] = field(default_factory=list)
     """Identities that look like a bin of many subjects."""
+    false_accepts: float | None = None
+    """The share of the held-out or given strangers that the rule in force names."""
+    caveat: str | None = None
+    """Why the held-out samples cannot show how another day will go, or None if they can."""
 
 
 @dataclass(frozen=True)

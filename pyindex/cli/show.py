@@ -90,11 +90,15 @@ def info(found: Info, with_settings: bool) -> list[str]:
             whose = counted(model.tested_identities, "identity")
             tested = f"{model.held_out:,} held-out samples of {whose}"
             rows.append(("rank-1", f"{model.accuracy:.1%} have the right best match, on {tested}"))
+            rows += [("", f"but {model.caveat}")] if model.caveat else []
             rows.append(("named", f"{model.named:.1%} are known and right"))
         strangers = "not calibrated"
         if interval := model.false_accept_interval:
             low, high = (f"{100 * bound:.2g}%" for bound in interval)
-            strangers = f"accepts {100 * found.false_accept_rate:g}% of strangers ({low} to {high})"
+            strangers = (
+                f"set for {100 * found.false_accept_rate:g}% of strangers; it accepts"
+                f" {model.false_accepts:.1%} of those tested ({low} to {high})"
+            )
         rows.append(("threshold", f"{model.threshold:.3f}, {strangers}"))
         if with_settings:
             local = sum(node.used for node in model.nodes[:-1])

@@ -13,10 +13,11 @@ from pyindex.learning.fold_fitter import FoldFitter
 from pyindex.learning.folds import subsample
 from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Overrides
-from pyindex.learning.mht.local_models import RERANKED
+from pyindex.learning.mht.local_models import RERANKED, inside_first
 from pyindex.learning.model import Model
 from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.selection.search import choose
+from pyindex.learning.sittings import Sittings
 from pyindex.learning.transforms.embedding import Descriptors
 
 # As for an index of vectors: more give a steadier choice and a slower fit.
@@ -85,7 +86,8 @@ class MHTClassifier(VectorClassifier):
         """
         overrides = Overrides(**self.get_params())
         points, labels = self._gallery(X, y)
-        units = np.arange(len(labels)) if groups is None else dense_labels(groups)
+        rows = np.arange(len(labels))
+        units = Sittings(rows if groups is None else dense_labels(groups))
         views, some = (
             views_of(points),
             subsample(labels, _SELECTION_SAMPLES, _SELECTION_SAMPLES // 8),
@@ -98,8 +100,10 @@ class MHTClassifier(VectorClassifier):
         self.view_ = views[self.choice_.features[0]]
 
         described = self.view_.of(points)
-        fitter = FoldFitter([Descriptors(described, False)], labels, units, self.choice_)
-        model, vectors, _ = Model.fit(fitter, np.unique(labels), search_space, overrides)
+        fitter = FoldFitter(
+            [Descriptors(described, False)], labels, units, self.choice_, rows, np.unique(labels)
+        )
+        model, vectors, _ = Model.fit(fitter, search_space, overrides)
         self.embedding_, self.mht_, by_label = model.embedding, model.mht, GroupIndex.of(labels)
         self.leaves_ = self.mht_.leaves_of(by_label.sums(vectors))
         self.enrolled_ = {
@@ -152,7 +156,7 @@ class MHTClassifier(VectorClassifier):
                 )
                 local = self.enrolled_[node].score(probes, order[rows], scoring)[0]
                 inside = np.isin(self.leaves_[order[rows]], self.mht_.nodes[node].leaves)
-                keys = model.sort_keys(local, best[rows], inside)
+                keys = inside_first(local, best[rows], inside)
                 order[rows] = take_per_row(order[rows], top_k(keys, RERANKED))
         best[:, 0] = np.nextafter(best[:, 0], np.inf)  # The tree's choice also wins a tie.
         np.put_along_axis(scores, order, best, axis=1)

@@ -11,6 +11,7 @@ from pyindex.arrays import Floats, Ints
 from pyindex.estimators.base import VectorClassifier
 from pyindex.estimators.subspaces import class_distances, fit_model
 from pyindex.learning.folds import sample_folds
+from pyindex.learning.sittings import Sittings
 from pyindex.neighbours import nearest_euclidean
 
 
@@ -177,7 +178,7 @@ class AreaVote(VectorClassifier):
 
     def _weight(self, points: Floats, labels: Ints) -> float:
         right, wrong = 1, 1  # Laplace's rule keeps the odds finite.
-        for kept, held in sample_folds(labels, np.arange(len(labels)), enough=300):
+        for kept, held in sample_folds(labels, Sittings(np.arange(len(labels))), enough=300):
             member = self._member().fit(points[kept], labels[kept])
             correct = member.predict(points[held]) == labels[held]
             right, wrong = right + correct.sum(), wrong + (~correct).sum()

@@ -1,15 +1,15 @@
 """Computing an evaluation's figures from answers whose true identities are known."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pyindex.learning.held_out import RANKS
 from pyindex.results import Answer
 
-RANKS = 20
 _RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _LISTED = 20
 
@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     probe: str
     truth: str
     answer: Answer
+    weight: float = 1
 
     @property
     def rank(self) -> int:
@@ -28,6 +29,12 @@ class Outcome(NamedTuple):
     @property
     def score(self) -> float:
         return self.answer.matches[0].score
+
+    @property
+    def strength(self) -> tuple[float, float]:
+        """What orders answers as the decision does: a lower risk, and then a higher score."""
+        risk = self.answer.risk
+        return -(self.answer.status != "known" if risk is None else risk), self.score
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class Evaluation:
     threshold: float
     """The median of the answers' thresholds."""
     open_set: list[tuple[float, float]]
-    """False-accept rates, each with the share named under the threshold that gives it here."""
+    """False-accept rates, each with the share named at the limit on `risk` that gives it here."""
     confusions: list[Confusion]
     """The pairs of identities that were confused most often."""
     suspects: list[Suspect]
@@ -112,36 +119,38 @@ class Evaluation:
         strangers: Sequence[Outcome],
         duplicates: list[tuple[str, str]],
     ) -> Self:
-        ranks = np.array([outcome.rank for outcome in probes])
         longest = max((len(outcome.answer.matches) for outcome in probes), default=0)
-        genuine = np.array([outcome.score for outcome in probes if outcome.rank == 1])
-        impostors = sorted((outcome.score for outcome in strangers), reverse=True)
-        bars = [*impostors, -np.inf]
+        bars = [*sorted((outcome.strength for outcome in strangers), reverse=True), (-np.inf, 0)]
+
+        def rank_within(k: int) -> float:
+            return _share(probes, lambda outcome: outcome.rank <= k) or 0.0
+
+        def named_at(rate: float) -> float:
+            bar = bars[int(rate * len(strangers))]
+            return _share(probes, lambda o: o.rank == 1 and o.strength > bar) or 0.0
+
         return cls(
-            method,
-            len(probes),
-            len(strangers),
-            [float(np.mean(ranks <= k)) for k in range(1, longest + 1)],
-            _share([outcome.answer.identity == outcome.truth for outcome in probes]),
-            _share([outcome.answer.identity is not None for outcome in strangers]),
-            float(np.median([outcome.answer.threshold or 0 for outcome in probes or strangers])),
-            [
-                (rate, float(np.sum(genuine > bars[int(rate * len(strangers))])) / len(probes))
-                for rate in _RATES
-                if probes and rate * len(strangers) >= 1
-            ],
-            _confusions(probes),
-            _suspects([*probes, *strangers]),
-            duplicates,
-            genuine.tolist(),
-            impostors,
-            doubtful=_share([outcome.answer.status == "doubtful" for outcome in probes]),
-            strangers_unknown=_share([o.answer.status == "unknown" for o in strangers]),
+            method=method,
+            probes=len(probes),
+            strangers=len(strangers),
+            cmc=[rank_within(k) for k in range(1, longest + 1)],
+            named=_share(probes, lambda outcome: outcome.answer.identity == outcome.truth),
+            false_accepts=_share(strangers, lambda outcome: outcome.answer.identity is not None),
+            threshold=float(np.median([o.answer.threshold or 0 for o in probes or strangers])),
+            open_set=[(r, named_at(r)) for r in _RATES if probes and r * len(strangers) >= 1],
+            confusions=_confusions(probes),
+            suspects=_suspects([*probes, *strangers]),
+            duplicates=duplicates,
+            genuine_scores=[outcome.score for outcome in probes if outcome.rank == 1],
+            stranger_scores=sorted((outcome.score for outcome in strangers), reverse=True),
+            doubtful=_share(probes, lambda outcome: outcome.answer.status == "doubtful"),
+            strangers_unknown=_share(strangers, lambda o: o.answer.status == "unknown"),
         )
 
 
-def _share(flags: Sequence[bool]) -> float | None:
-    return sum(flags) / len(flags) if flags else None
+def _share(outcomes: Sequence[Outcome], holds: Callable[[Outcome], bool]) -> float | None:
+    total = sum(outcome.weight for outcome in outcomes)
+    return sum(o.weight for o in outcomes if holds(o)) / total if outcomes else None
 
 
 def _confusions(probes: Sequence[Outcome]) -> list[Confusion]:
@@ -155,7 +164,7 @@ def _confusions(probes: Sequence[Outcome]) -> list[Confusion]:
 
 def _suspects(outcomes: Sequence[Outcome]) -> list[Suspect]:
     found: dict[str, Suspect] = {}
-    for probe, truth, answer in sorted(outcomes, key=lambda outcome: -outcome.score):
+    for probe, truth, answer, _ in sorted(outcomes, key=lambda outcome: -outcome.score):
         if answer.identity is not None and answer.identity != truth:
             best = answer.matches[0]
             found.setdefault(probe, Suspect(probe, truth, best.identity, best.score, best.sample))

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
 from pyindex.configuration import Configuration
-from pyindex.learning.calibration.tails import wilson_interval
-from pyindex.learning.fold_fitter import FEWEST_IDENTITIES
+from pyindex.learning.calibration.constants import FEWEST_IDENTITIES
 from pyindex.models import persistence, refitting
+from pyindex.models.estimates import Estimate
 from pyindex.models.stored import StoredSamples
-from pyindex.query.deciding import Decider
 from pyindex.query.routing import Router
 from pyindex.results import POOR_ACCURACY, Alias, Info, ModelInfo, NodeInfo
 from pyindex.search.gallery import Gallery
-from pyindex.store import corpora, identities, samples
+from pyindex.store import corpora, identities, rejections, samples
 from pyindex.store.transaction import State, Transaction
 
 _STALE = 1.5  # The figures are withheld once the gallery has grown or shrunk by this factor.
@@ -29,7 +27,7 @@ def summarise(txn: Transaction, gallery: Gallery | None, stored: StoredSamples) 
     model, notes = None, []
     if gallery:
         router = Router.of(gallery, stored, config.false_accept_rate)
-        model = _model_info(state, router)
+        model = _model_info(txn, router)
         notes = [*_figure_notes(state, model, gallery), *_label_notes(model, router)]
         notes += filter(None, [persistence.load_refusal(txn, gallery.version.id)])
     return Info(
@@ -60,52 +58,35 @@ def _columns(config: Configuration) -> tuple[list[str], list[str]]:
     return list(layout.names) or [name for name in numbered if name not in left_out], left_out
 
 
-def _model_info(state: State, router: Router) -> ModelInfo:
-    gallery, shares = router.local.gallery, router.decided_by()
-    version, calibrations = gallery.version, [decider.calibration for decider, _ in shares]
-    found = [_held_out(decider, None if len(shares) == 1 else ids) for decider, ids in shares]
-    owners, right, chances = map(np.concatenate, zip(*found, strict=True))
-    accuracy = named = None
-    root = version.fitted_calibration
-    if len(owners) and root.is_representative and len(root.identities) > 1:
-        accuracy = _mean_over_identities(right, owners) + version.model.mht.second_opinions_gain
-        accuracy, named = min(1, accuracy), _mean_over_identities(chances, owners)
-    if _is_stale(state, gallery):
-        accuracy = named = None
-    tails = [calibration.tails for calibration in calibrations if calibration.tails]
-    strangers = sum(each.strangers for each in tails)
-    pairs = np.concatenate([c.identities[c.close_pairs] for c in calibrations])
-    bins = np.concatenate([c.identities[c.bins] for c in calibrations])
-    pairs = pairs[np.isin(pairs, np.setdiff1d(gallery.identities, bins)).all(axis=1)]
+def _model_info(txn: Transaction, router: Router) -> ModelInfo:
+    gallery = router.local.gallery
+    version, estimate = gallery.version, Estimate.of(gallery.version, router.rate)
+    figures, is_stale = estimate.figures, _is_stale(txn.state, gallery)
+    suspects = [decider.judge.calibration.suspects for decider, _ in router.decided_by()]
+    pairs = np.concatenate([each.pairs for each in suspects])
+    bins = np.concatenate([each.bins for each in suspects])
+    pairs = pairs[np.isin(pairs, gallery.identities).all(axis=1)]
+    dismissed = rejections.distinct_pairs(txn, set(pairs.ravel().tolist()))
+    named_pairs = (gallery.names_of(p) for p in pairs if frozenset(p.tolist()) not in dismissed)
     return ModelInfo(
         version=version.id,
         fitted_samples=version.training_counts.fitted_samples,
         fitted_identities=version.training_counts.fitted_identities,
         settings=_settings(gallery),
-        accuracy=accuracy,
-        held_out=len(owners),
-        calibrated=bool(tails),
-        strangers=strangers,
+        accuracy=None if is_stale else figures.accuracy,
+        held_out=len(estimate.table.probes),
+        calibrated=estimate.false_accepts is not None,
+        strangers=len(estimate.table.strangers),
         threshold=router.threshold,
-        false_accept_interval=wilson_interval(router.rate, strangers) if tails else None,
+        false_accept_interval=estimate.false_accept_interval,
         nodes=[_node_info(router, position) for position in range(len(version.model.mht.nodes))],
-        named=named,
-        tested_identities=len(np.unique(owners)),
-        close_pairs=list(
-            dict.fromkeys((min(names), max(names)) for names in map(gallery.names_of, pairs))
-        ),
+        named=None if is_stale else figures.named,
+        tested_identities=figures.tested_identities,
+        close_pairs=list(dict.fromkeys((min(names), max(names)) for names in named_pairs)),
         bins=gallery.names_of(np.intersect1d(bins, gallery.identities)),
+        false_accepts=estimate.false_accepts,
+        caveat=estimate.caveat,
     )
-
-
-def _held_out(decider: Decider, identities: Ints | None) -> tuple[Ints, Floats, Floats]:
-    """Each held-out sample's identity, whether it was right, and its chance of being named."""
-    calibration = decider.calibration
-    if not (held_out := calibration.held_out):
-        return np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
-    owners = calibration.identities[held_out.labels]
-    rows = slice(None) if identities is None else np.isin(owners, identities)
-    return owners[rows], held_out.right[rows].astype(float), decider.expected_named()[rows]
 
 
 def _node_info(router: Router, position: int) -> NodeInfo:
@@ -122,7 +103,7 @@ def _node_info(router: Router, position: int) -> NodeInfo:
         identities=len(members),
         examples=sorted(gallery.names_of(members[:: -(-len(members) // _EXAMPLES) or 1])),
         features="+".join(model.hyperparameters.features) if model else None,
-        threshold=decider.threshold if decider else None,
+        threshold=decider.judge.threshold if decider else None,
     )
 
 
@@ -137,11 +118,6 @@ def _settings(gallery: Gallery) -> dict[str, Any]:
         "scoring": "looks" if gallery.ranks_by_prototypes else gallery.scoring,
         "height": model.mht.height,
     }
-
-
-def _mean_over_identities(values: Floats, labels: Ints) -> float:
-    counts = np.bincount(labels)
-    return float((np.bincount(labels, values)[counts > 0] / counts[counts > 0]).mean())
 
 
 def _is_stale(state: State, gallery: Gallery) -> bool:
@@ -161,11 +137,14 @@ def _figure_notes(state: State, model: ModelInfo, gallery: Gallery) -> Iterator[
         yield "The gallery has changed too much since the fit for its accuracy to be known."
     elif model.accuracy is None and model.tested_identities and counts.identities > 1:
         yield (
-            f"Accuracy is not known: only {model.tested_identities} of the identities have a second"
-            " sample to test with. Those with one sample will do worse, so give them more."
+            f"Accuracy is not known: only {model.tested_identities} of the identities can be tested"
+            " on a second sitting. Those with one will do worse, so give them more."
         )
     elif model.accuracy is None:
-        yield "Accuracy could not be estimated: it takes two identities, and repeat samples."
+        yield (
+            "Accuracy could not be estimated: it takes two identities, and repeat samples that are"
+            " not near copies."
+        )
     elif model.accuracy < POOR_ACCURACY:
         yield (
             "Expect many errors. Try more samples per identity, or tighter and more even crops;"
@@ -182,15 +161,15 @@ def _label_notes(model: ModelInfo, router: Router) -> Iterator[str]:
     if model.close_pairs:
         pairs = _listed([f"{first!r} and {second!r}" for first, second in model.close_pairs])
         yield (
-            f"These look like one subject: {pairs}. If they are, `pyindex merge` them. Until then,"
-            " their probes will often be doubtful."
+            f"These look like one subject: {pairs}. If they are, `pyindex merge` them, and if not,"
+            " `pyindex distinguish` them. Their probes will often be doubtful."
         )
     if model.bins:
         yield (
             f"These look like a bin of many subjects: {_listed(list(map(repr, model.bins)))}. Give"
             " their samples the right identities with `pyindex update`, or remove them."
         )
-    alone = np.concatenate([np.intersect1d(d.by_own_spread, ids) for d, ids in router.decided_by()])
+    alone = np.concatenate([ids[d.own_spread.is_certain[ids]] for d, ids in router.decided_by()])
     if router.rate >= 1 or not len(alone):
         return
     if model.calibrated:

@@ -8,8 +8,11 @@ import numpy as np
 
 from pyindex.arrays import Floats, Ints
 from pyindex.forking import cached_property
+from pyindex.learning.calibration.constants import FEWEST_IDENTITIES
 from pyindex.learning.folds import Fold, identity_folds, sample_folds, subsample
+from pyindex.learning.held_out import HeldOut
 from pyindex.learning.hyperparameters import Hyperparameters
+from pyindex.learning.sittings import Sittings
 from pyindex.learning.transforms.embedding import (
     Descriptors,
     EmbeddingTransform,
@@ -19,7 +22,6 @@ from pyindex.learning.transforms.embedding import (
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.parallel import parallel_map
 
-FEWEST_IDENTITIES = 6  # With fewer, none can be held out as a stranger.
 DECOYS = 24
 _FITTED_DECOYS = 6
 # From this many samples, folds share the unsupervised stages, which saves build time.
@@ -28,22 +30,13 @@ _MOST_PROBES = 2000  # More probes per fold give steadier estimates and a slower
 _ENOUGH_STRANGERS = 1500  # The same, over all open-set folds.
 
 
-class ClosedSetFold(NamedTuple):
-    """Kept and held-out rows, and their vectors in a space that was fitted to the kept alone."""
-
-    kept: Ints
-    held: Ints
-    gallery: Floats
-    probes: Floats
-
-
 class OpenSetFold(NamedTuple):
-    """Strangers and a gallery, in a working space that was fitted to the gallery alone."""
+    """Strangers, under a model that was fitted to the other identities alone."""
 
-    gallery: Floats
-    gallery_labels: Ints
-    strangers: Floats
-    stranger_labels: Ints
+    results: HeldOut
+    vectors: Floats
+    rivals: int
+    """How many those others are."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +46,11 @@ class FoldFitter:
     described: Sequence[Descriptors]
     """An entry for each feature."""
     labels: Ints
-    groups: Ints
-    """Samples that share one of these numbers are held out together."""
+    sittings: Sittings
     hyperparameters: Hyperparameters
+    sample_ids: Ints
+    identity_ids: Ints
+    """The id of each row, and of each label."""
     decoys: Sequence[Descriptors] | None = None
     """Noise that is fitted with a gallery of few identities, whose own mean is a poor centre."""
 
@@ -88,15 +83,24 @@ class FoldFitter:
         embedding, vectors = EmbeddingTransform.fit(described, labels, self.hyperparameters)
         return embedding, vectors[: len(rows)]
 
-    def closed_set_folds(self, folds: Sequence[Fold] | None = None) -> list[ClosedSetFold]:
-        """Fit these folds, or new ones that hold out some samples of each identity."""
-        if folds is None:
-            folds = [
-                Fold(kept, np.random.default_rng(0).permutation(held)[:_MOST_PROBES])
-                for kept, held in sample_folds(self.labels, self.groups)
-            ]
+    @cached_property
+    def closed_set_folds(self) -> list[Fold]:
+        """The folds that hold out some samples of each identity."""
+        return [
+            Fold(kept, np.random.default_rng(0).permutation(held)[:_MOST_PROBES])
+            for kept, held in sample_folds(self.labels, self.sittings)
+        ]
+
+    def test(self, folds: Sequence[Fold]) -> HeldOut:
+        """Fit each fold, and score its held-out samples. The table has rows and labels."""
         fitted = zip(folds, self._hold_out_each(folds), strict=True)
-        return [ClosedSetFold(*fold, *vectors) for fold, vectors in fitted]
+        return HeldOut.joined([self._scored(fold, *vectors) for fold, vectors in fitted])
+
+    def _scored(self, fold: Fold, gallery: Floats, probes: Floats) -> HeldOut:
+        labels, scoring = self.labels, self.hyperparameters.scoring
+        return HeldOut.scored(
+            gallery, labels[fold.kept], probes, fold.held, labels[fold.held], scoring
+        )
 
     def open_set_folds(self, most_strangers: int) -> list[OpenSetFold]:
         """Fit the folds that hold out whole identities, with up to so many strangers in each."""
@@ -106,10 +110,12 @@ class FoldFitter:
             for kept, held in folds
         ]
         return [
-            OpenSetFold(gallery, self.labels[kept], strangers, self.labels[held])
-            for (kept, held), (gallery, strangers) in zip(
-                folds, self._hold_out_each(folds), strict=True
+            OpenSetFold(
+                self._scored(fold, gallery, strangers),
+                strangers,
+                len(set(self.labels[fold.kept].tolist())),
             )
+            for fold, (gallery, strangers) in zip(folds, self._hold_out_each(folds), strict=True)
         ]
 
     def hold_out(self, fold: Fold) -> tuple[Floats, Floats]:

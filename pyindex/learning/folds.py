@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyindex.arrays import Bools, Ints, dense_labels
+from pyindex.learning.sittings import Sittings
 
 
 class Fold(NamedTuple):
@@ -15,27 +16,40 @@ class Fold(NamedTuple):
     held: Ints
 
 
-def holding_units(labels: Ints, groups: Ints, contents: Ints) -> Ints:
-    """Number the samples so that those which must be held out together share a number.
-
-    These are the samples of one group. If no identity has a second group, that would leave nothing
-    to test, so only exact copies (equal `contents`) stay together.
-    """
-    some_group = np.zeros(labels.max() + 1, np.int64)
-    some_group[labels] = groups
-    return dense_labels(groups if (groups != some_group[labels]).any() else contents)
-
-
-def sample_folds(labels: Ints, groups: Ints, count: int = 4, enough: int = 2000) -> list[Fold]:
-    """Make closed-set folds, which hold out whole groups of an identity but never its only one.
+def sample_folds(
+    labels: Ints, sittings: Sittings, count: int = 4, enough: int = 2000
+) -> list[Fold]:
+    """Make closed-set folds, which hold out whole sittings of an identity but never its only one.
 
     There are at most `count` folds. No more are made once `enough` samples have been held out.
     """
-    pairs, unit = np.unique(labels * (groups.max() + 1) + groups, return_inverse=True)
-    unit_label = dense_labels(pairs // (groups.max() + 1))
+    width = sittings.numbers.max() + 1
+    pairs, unit = np.unique(labels * width + sittings.numbers, return_inverse=True)
+    unit_label = dense_labels(pairs // width)
+    sizes = np.bincount(unit_label)
+    if sittings.are_dated:
+        later = np.cumsum(sizes)[unit_label] - 1 - np.arange(len(pairs))
+        return _forward_folds(later[unit], sizes[unit_label][unit], count)
     fold = (_shuffled_ranks(unit_label) + unit_label) % count
-    fold[np.bincount(unit_label)[unit_label] == 1] = -1
+    fold[sizes[unit_label] == 1] = -1
     return list(_folds_from((fold[unit] == number for number in range(count)), enough))
+
+
+def _forward_folds(later: Ints, sittings: Ints, count: int) -> list[Fold]:
+    """Test each identity's last block of sittings, and then the one before, on earlier ones alone.
+
+    For each sample, `later` counts its identity's sittings after its own, and `sittings` all.
+    """
+    length = -(-sittings // count)
+    block, first = later // length, (sittings - 1) // length
+    folds = (
+        Fold(
+            np.flatnonzero((block > n) | (block == first)),
+            np.flatnonzero((block == n) & (n < first)),
+        )
+        for n in range(count // 2)
+    )
+    return [fold for fold in folds if len(fold.held)]
 
 
 def identity_folds(labels: Ints, count: int = 10, enough: int = 1500) -> list[Fold]:

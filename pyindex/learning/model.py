@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats, Ints
+from pyindex.arrays import Floats
 from pyindex.descriptors.feature import SearchSpace
-from pyindex.learning.fold_fitter import ClosedSetFold, FoldFitter
+from pyindex.learning.fold_fitter import FoldFitter
+from pyindex.learning.held_out import HeldOut
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
 from pyindex.learning.mht.growing import grow
 from pyindex.learning.mht.local_fitting import LocalFitter
@@ -30,14 +31,14 @@ class Model:
 
     @classmethod
     def fit(
-        cls, fitter: FoldFitter, identities: Ints, search_space: SearchSpace, overrides: Overrides
-    ) -> tuple[Self, Floats, list[ClosedSetFold]]:
-        """Fit to all of the fitter's samples. Also return their vectors, and the folds.
+        cls, fitter: FoldFitter, search_space: SearchSpace, overrides: Overrides
+    ) -> tuple[Self, Floats, HeldOut]:
+        """Fit to all of the fitter's samples. Also return their vectors, and the root's results.
 
-        `identities` has the id of each label. The MHT's nodes choose their own hyperparameters
-        from `search_space`, where `overrides` leaves them open.
+        The MHT's nodes choose their own hyperparameters from `search_space`, where `overrides`
+        leaves them open.
         """
         embedding, vectors = fitter.fit(np.arange(len(fitter.labels)))
-        folds = fitter.closed_set_folds()
-        local = LocalFitter(fitter, embedding, vectors, folds, identities, search_space, overrides)
-        return cls(fitter.hyperparameters, embedding.rounded(), grow(local)), vectors, folds
+        results = fitter.test(fitter.closed_set_folds)
+        local = LocalFitter(fitter, embedding, vectors, results, search_space, overrides)
+        return cls(fitter.hyperparameters, embedding.rounded(), grow(local)), vectors, results

@@ -6,38 +6,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyindex.arrays import ArrayDict, Floats, Ints, dense_labels
+from pyindex.arrays import ArrayDict, Floats, Ints
 from pyindex.configuration import Configuration
 from pyindex.errors import InputError, NotFoundError, StorageError
-from pyindex.jobs import Job
-from pyindex.learning.calibration.fitting import FEWEST_STRANGERS, score_all
-from pyindex.learning.calibration.tails import StrangerTails
+from pyindex.jobs import Job, batched
+from pyindex.learning.calibration.calibration import GivenStrangers
 from pyindex.learning.groups import GroupIndex
+from pyindex.learning.held_out import HeldOut
 from pyindex.models import persistence
 from pyindex.models.stored import StoredSamples
 from pyindex.models.training import SampleLabels, Trainer
-from pyindex.models.version import GivenTails, ModelVersion
+from pyindex.models.version import Given, ModelVersion
 from pyindex.store import models, samples, strangers
 from pyindex.store.codec import decode, encode
 from pyindex.store.database import Database
 from pyindex.store.samples import SampleRow
 from pyindex.store.transaction import Operation, Transaction
 
+_EMBEDDED_AT_ONCE = 512
+FEWEST_STRANGERS = 20  # Of those that a user gives.
 _FEWEST_LEFT = FEWEST_STRANGERS // 2  # After removals, or of those who come to one node.
 
 
 def load_calibrated(txn: Transaction, model_id: int) -> ModelVersion:
-    """Load a model. One from format 0001 has no calibration that can be used, and gets one here."""
+    """Load a model. One from before format 0004 has no usable calibration, and gets one here."""
     version = persistence.load(txn, model_id)
     if persistence.has_calibration(txn, model_id):
         return version
-    config, everyone = (
-        Configuration.from_json(txn.state.options),
-        SampleLabels.of(samples.labelling(txn)),
-    )
+    config = Configuration.from_json(txn.state.options)
+    everyone = SampleLabels.of(samples.labelling(txn))
     trainer = Trainer(samples.input_source(txn), config, Job())
-    version = replace(version, fitted_calibration=trainer.recalibrate(version, everyone))
-    return replace(version, given_tails=measure(txn, version, strangers.inputs(txn)))
+    version = trainer.recalibrate(version, everyone)
+    return replace(version, given=measure(txn, version, strangers.inputs(txn)))
 
 
 def store_missing_calibration(database: Database) -> None:
@@ -54,38 +54,56 @@ def store_missing_calibration(database: Database) -> None:
 
 
 def encode_strangers(prepared: Sequence[ArrayDict]) -> list[bytes]:
-    if 0 < len(prepared) < FEWEST_STRANGERS:
+    distinct = list(dict.fromkeys(map(encode, prepared)))
+    if 0 < len(distinct) < FEWEST_STRANGERS:
         raise InputError(
-            f"strangers: {len(prepared)} are too few. Give {FEWEST_STRANGERS} or more."
+            f"strangers: {len(distinct)} are too few. Give {FEWEST_STRANGERS} or more that differ."
         )
-    return list(map(encode, prepared))
+    return distinct
 
 
-def measure(txn: Transaction, version: ModelVersion, inputs: Sequence[bytes]) -> GivenTails:
+def measure(
+    txn: Transaction, version: ModelVersion, inputs: Sequence[bytes], is_stored: bool = True
+) -> Given:
     """Score strangers against the whole gallery. That is slow, so `txn` should only be reading.
 
     A node with its own calibration takes those who would come to it, if they are enough.
     """
     if len(inputs) < _FEWEST_LEFT:
         return {}
-    ids, labels, vectors = _gallery(txn, version, None)
+    ids, owners, vectors = _gallery(txn, version, None) if is_stored else _embedded(txn, version)
     model, reduced = version.model, version.reduce(list(map(decode, inputs)))
     mht, probes = model.mht, model.embedding.embed(reduced)
-    z = score_all(vectors, labels, probes, model.hyperparameters.scoring)
-    tails = {mht.root: StrangerTails.fit(z, np.arange(len(z)))}
-    leaves = mht.leaves_of(GroupIndex.of(labels).sums(vectors))
+    given = {
+        mht.root: _scored(
+            vectors, owners, probes, np.arange(len(probes)), model.hyperparameters.scoring
+        )
+    }
+    leaves = mht.leaves_of(GroupIndex.of(owners).sums(vectors))
+    nodes = mht.best_nodes[leaves[given[mht.root].table.candidates[:, 0]]]
     for node, local in mht.local_models.items():
-        comers = np.flatnonzero(mht.best_nodes[leaves[z.argmax(axis=1)]] == node)
-        if local.calibration and len(comers) >= _FEWEST_LEFT:
-            rows = np.flatnonzero(np.isin(leaves, mht.nodes[node].leaves)[labels])
+        if len(some := np.flatnonzero(nodes == node)) >= _FEWEST_LEFT:
+            rows = np.flatnonzero(np.isin(leaves, mht.nodes[node].leaves)[owners])
             gallery = StoredSamples.of(txn).local_vectors(version, local, ids[rows], vectors[rows])
-            theirs, scoring = local.embed(reduced, probes)[comers], local.hyperparameters.scoring
-            local_z = score_all(gallery, dense_labels(labels[rows]), theirs, scoring)
-            tails[node] = StrangerTails.fit(local_z, comers)
-    return tails
+            theirs = local.embed(reduced, probes)[some]
+            given[node] = _scored(
+                gallery, owners[rows], theirs, some, local.hyperparameters.scoring
+            )
+    return given
 
 
-def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> GivenTails:
+def _scored(
+    gallery: Floats, owners: Ints, probes: Floats, numbers: Ints, scoring: str
+) -> GivenStrangers:
+    """Each stranger is a sample and an identity of its own, with an id that no other can have."""
+    ids, labels = np.unique(owners, return_inverse=True)
+    absent = np.full(len(probes), len(ids))
+    table = HeldOut.scored(gallery, labels, probes, numbers, absent, scoring)
+    table = table.renumbered(None, np.append(ids, 0))
+    return GivenStrangers(replace(table, samples=-2 - numbers, truth=-2 - numbers), len(ids))
+
+
+def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> Given:
     if not inputs:
         return {}
     if txn.state.model_id is None:
@@ -93,10 +111,10 @@ def measure_under_current_model(txn: Transaction, inputs: Sequence[bytes]) -> Gi
     return measure(txn, persistence.load(txn, txn.state.model_id), inputs)
 
 
-def save(txn: Transaction, inputs: Sequence[bytes], tails: GivenTails) -> None:
+def save(txn: Transaction, inputs: Sequence[bytes], given: Given) -> None:
     strangers.replace(txn, inputs)
     if txn.state.model_id:
-        persistence.save_given_tails(txn, txn.state.model_id, tails)
+        persistence.save_given(txn, txn.state.model_id, given)
     txn.log(Operation.MODEL)
 
 
@@ -121,20 +139,31 @@ def strangers_matching(txn: Transaction, rows: Sequence[SampleRow]) -> set[bytes
     if not inputs or not ids or txn.state.model_id is None:
         return set()
     version = persistence.load(txn, txn.state.model_id)
-    if not (tails := version.fitted_calibration.tails):  # The gallery is too small to tell.
+    judge = version.fitted_calibration.judge(Configuration.false_accept_rate)
+    if not judge.rule:  # The gallery is too small to tell.
         return set()
-    rule = tails.among(version.training_counts.identities, Configuration.false_accept_rate)
-    (_, labels, vectors), probes = (
-        _gallery(txn, version, ids),
+    _, theirs, vectors = _gallery(txn, version, ids)
+    probes, scoring = (
         version.embed(list(map(decode, inputs))),
+        version.model.hyperparameters.scoring,
     )
-    best = score_all(vectors, labels, probes, version.model.hyperparameters.scoring).max(axis=1)
-    return {data for data, z in zip(inputs, best, strict=True) if z >= rule.threshold}
+    best = _scored(vectors, theirs, probes, np.arange(len(probes)), scoring).table.scores[:, 0]
+    return {data for data, score in zip(inputs, best, strict=True) if score >= judge.threshold}
+
+
+def _embedded(txn: Transaction, version: ModelVersion) -> tuple[Ints, Ints, Floats]:
+    """As `_gallery`, for a trial model, which has no stored vectors."""
+    everyone = SampleLabels.of(samples.labelling(txn))
+    everyone = everyone[np.argsort(everyone.ids)]
+    stored, embed = StoredSamples.of(txn), version.model.embedding.embed
+    batches = batched(everyone.ids.tolist(), _EMBEDDED_AT_ONCE)
+    vectors = [embed(stored.described(version, batch)[1]) for batch in batches]
+    return everyone.ids, everyone.identity_ids, np.concatenate(vectors)
 
 
 def _gallery(
     txn: Transaction, version: ModelVersion, ids: Sequence[int] | None
 ) -> tuple[Ints, Ints, Floats]:
-    """The ids, labels and vectors of these samples, or of all."""
+    """The ids, identity ids and vectors of these samples, or of all."""
     found, labels, _, vectors = zip(*models.vectors(txn, version.id, ids), strict=True)
-    return np.concatenate(found), dense_labels(np.concatenate(labels)), np.concatenate(vectors)
+    return np.concatenate(found), np.concatenate(labels), np.concatenate(vectors)

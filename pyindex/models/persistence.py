@@ -9,9 +9,9 @@ import numpy as np
 
 from pyindex.arrays import ArrayDict, quantise
 from pyindex.descriptors.feature import from_recipe
-from pyindex.learning.calibration.fitting import Calibration, HeldOut
-from pyindex.learning.calibration.suspects import Population
-from pyindex.learning.calibration.tails import StrangerTails
+from pyindex.learning.calibration.calibration import Calibration, GivenStrangers
+from pyindex.learning.calibration.own_spread import Population
+from pyindex.learning.held_out import HeldOut
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.mht.cells import KdCells, VoronoiCells
 from pyindex.learning.mht.local_models import LocalModel
@@ -20,7 +20,7 @@ from pyindex.learning.model import Model
 from pyindex.learning.transforms.embedding import EmbeddingTransform, FeatureTransform
 from pyindex.learning.transforms.lie_lpp import LieLppMap
 from pyindex.learning.transforms.subspaces import Subspace
-from pyindex.models.version import GivenTails, ModelVersion, TrainingCounts
+from pyindex.models.version import Given, ModelVersion, TrainingCounts
 from pyindex.store import models
 from pyindex.store.codec import damaged, decode, encode
 from pyindex.store.models import ModelRows, NodeRow
@@ -28,13 +28,20 @@ from pyindex.store.transaction import Transaction
 
 T = TypeVar("T")
 
-_CALIBRATION = "held-out evidence"
-_CALIBRATION_PARTS = ("held-out strangers", "population", "held-out samples")
-_GIVEN_TAILS = "given strangers"
-_CALIBRATIONS_OF_FORMAT_0001 = ("calibration", "own calibration")
+_CALIBRATIONS = "calibrations by node"
+_GIVEN = "given strangers by node"
+_OLDER_CALIBRATIONS = (
+    *("calibration", "own calibration"),  # Format 0001.
+    *(
+        "held-out evidence",
+        "held-out strangers",
+        "population",
+        "held-out samples",
+        "given strangers",
+    ),
+)
 _TUNING = "search tuning"
 _REFUSAL = "refused refit"
-_SIGNIFICANT_IN_FORMAT_0001 = 2.5
 # For each class, the names that its fields are stored under, and the fields. The stored names are
 # part of the format: a rename in the code changes only the right-hand side.
 _STORED_FIELDS: dict[type, dict[str, str]] = {
@@ -58,22 +65,24 @@ _STORED_FIELDS: dict[type, dict[str, str]] = {
     Calibration: {
         "identities": "identities",
         "counts": "counts",
-        "floor": "floor",
-        "strangers_unknown": "strangers_unknown",
-        "known_threshold": "known_threshold",
-        "median": "median",
-        "newcomer_scale": "newcomer_scale",
-        "pool_scales": "pool_scales",
-        "handicaps": "handicaps",
-        "pair_handicaps": "pair_handicaps",
-        "atypical": "atypical",
-        "close_pairs": "close_pairs",
-        "bins": "bins",
-        "testable": "testable",
+        "offsets": "offsets",
+        "newcomer_offset": "newcomer_offset",
+        "rivals": "rivals",
+        "is_representative": "is_representative",
+        "spans_sittings": "spans_sittings",
+        "outliers": "outliers",
+        "spread_ratios": "spread_ratios",
+        "noise_floor": "noise_floor",
+        "published_threshold": "published_threshold",
     },
-    StrangerTails: {"pair": "pair", "lead": "lead", "best": "best", "strangers": "strangers"},
     Population: {"centres": "centres", "deviations": "deviations"},
-    HeldOut: {"labels": "labels", "right": "right", "best": "best", "runner_up": "runner_up"},
+    HeldOut: {
+        "samples": "samples",
+        "truth": "truth",
+        "candidates": "candidates",
+        "scores": "scores",
+        "own": "own",
+    },
     LieLppMap: {"mean": "mean", "maps": "maps"},
     FeatureTransform: {"whitening": "whitening", "radius": "radius"},
 }
@@ -88,7 +97,12 @@ def save(txn: Transaction, version: ModelVersion) -> None:
         "nodes": len(mht.nodes),
         "best nodes": mht.best_nodes.tolist(),
         "local": {
-            node: {"choice": _fields(m.hyperparameters), "reads": m.features, "width": m.width}
+            node: {
+                "choice": _fields(m.hyperparameters),
+                "reads": m.features,
+                "width": m.width,
+                "calibrated": True,
+            }
             for node, m in mht.local_models.items()
         },
     }
@@ -105,41 +119,56 @@ def load(txn: Transaction, id_: int) -> ModelVersion:
     features = tuple(map(from_recipe, recipe["features"]))
     needed = {f"{part} {i}" for part in ("lie-lpp", "whitening") for i in range(len(features))}
     needed |= {"subspace", "cells" if "local" in recipe else "kd-tree"}
-    needed |= {*(_CALIBRATION_PARTS if _CALIBRATION in parts else ())}
     if len(rows.nodes) != recipe["nodes"] or not needed <= parts.keys():
         raise damaged(f"{txn.name}: the model")
     chosen = _hyperparameters(recipe["choice"])
+    calibrations = _by_node(parts.get(_CALIBRATIONS, {}))
+    cells: VoronoiCells | KdCells
     if "local" in recipe:
-        nodes = tuple(_node(row, _local_model(row, recipe["local"])) for row in rows.nodes)
-        mht = Mht(_restored(VoronoiCells, parts["cells"]), nodes, np.array(recipe["best nodes"]))
+        cells, best = _restored(VoronoiCells, parts["cells"]), recipe["best nodes"]
     else:
-        mht = _mht_of_format_0001(_restored(KdCells, parts["kd-tree"]), rows.nodes, chosen)
-    model, counts = (
-        Model(chosen, _embedding(parts), mht),
-        _restored(TrainingCounts, recipe["census"]),
+        cells = _restored(KdCells, parts["kd-tree"])
+        best = [len(rows.nodes) - 1] * cells.count
+    nodes = tuple(
+        _node(row, _local_model(row, recipe.get("local", {}), calibrations.get(row.node)))
+        for row in rows.nodes
     )
+    # Older versions had nodes that only gave a second opinion. The root now answers in their place.
+    best = [node if nodes[node].model else len(nodes) - 1 for node in best]
     given = {
-        int(node or mht.root): _restored(StrangerTails, arrays)
-        for node, arrays in _unflattened(parts.get(_GIVEN_TAILS, {})).items()
+        node: GivenStrangers(_restored(HeldOut, stored["table"]), stored[""]["rivals"].item())
+        for node, stored in _by_node(parts.get(_GIVEN, {})).items()
     }
-    return ModelVersion(id_, features, model, counts, _calibration(parts) or Calibration(), given)
+    return ModelVersion(
+        id=id_,
+        features=features,
+        model=Model(chosen, _embedding(parts), Mht(cells, nodes, np.array(best))),
+        training_counts=_restored(TrainingCounts, recipe["census"]),
+        fitted_calibration=_calibration(calibrations.get(len(nodes) - 1)),
+        given=given,
+    )
 
 
 def has_calibration(txn: Transaction, id_: int) -> bool:
-    return models.get_part(txn, id_, _CALIBRATION) is not None
+    return models.get_part(txn, id_, _CALIBRATIONS) is not None
 
 
 def save_calibration(txn: Transaction, version: ModelVersion) -> None:
-    for name, arrays in _calibration_parts(version.fitted_calibration).items():
-        models.put_part(txn, version.id, name, encode(arrays))
-    for name in _CALIBRATIONS_OF_FORMAT_0001:
+    parts = {
+        f"{node}/{name}": _arrays(record)
+        for node, each in version.calibrations.items()
+        for name, record in (("", each), ("table", each.table), ("population", each.population))
+    }
+    models.put_part(txn, version.id, _CALIBRATIONS, encode(_flattened(parts)))
+    for name in _OLDER_CALIBRATIONS:
         models.put_part(txn, version.id, name, None)
-    save_given_tails(txn, version.id, version.given_tails)
+    save_given(txn, version.id, version.given)
 
 
-def save_given_tails(txn: Transaction, id_: int, tails: GivenTails) -> None:
-    arrays = _flattened({str(node): _arrays(each) for node, each in tails.items()})
-    models.put_part(txn, id_, _GIVEN_TAILS, encode(arrays) if tails else None)
+def save_given(txn: Transaction, id_: int, given: Given) -> None:
+    parts = {f"{node}/table": _arrays(each.table) for node, each in given.items()}
+    parts |= {f"{node}/": {"rivals": np.array(each.rivals)} for node, each in given.items()}
+    models.put_part(txn, id_, _GIVEN, encode(_flattened(parts)) if given else None)
 
 
 def save_refusal(txn: Transaction, id_: int, note: str) -> None:
@@ -174,7 +203,7 @@ def _restored(kind: type[T], stored: Mapping[str, Any]) -> T:
 
 def _arrays(part: Any) -> ArrayDict:
     """The fields of a record of arrays that are not None."""
-    values = _fields(part) if part else {}
+    values = {} if part is None else _fields(part)
     return {key: np.asarray(value) for key, value in values.items() if value is not None}
 
 
@@ -228,27 +257,27 @@ def _subspace(arrays: ArrayDict | None) -> Subspace | None:
     )
 
 
-def _calibration_parts(calibration: Calibration) -> dict[str, ArrayDict]:
-    records = calibration, calibration.tails, calibration.population, calibration.held_out
-    return dict(zip((_CALIBRATION, *_CALIBRATION_PARTS), map(_arrays, records), strict=True))
+def _by_node(arrays: ArrayDict) -> dict[int, dict[str, ArrayDict]]:
+    found: dict[int, dict[str, ArrayDict]] = {}
+    for path, part in _unflattened(arrays).items():
+        node, _, name = path.partition("/")
+        found.setdefault(int(node), {})[name] = part
+    return found
 
 
-def _calibration(parts: Mapping[str, ArrayDict]) -> Calibration | None:
-    if _CALIBRATION not in parts:
-        return None
-    tails, population, held_out = map(parts.get, _CALIBRATION_PARTS)
+def _calibration(parts: Mapping[str, ArrayDict] | None) -> Calibration:
+    if parts is None:
+        return Calibration()
+    population = parts.get("population")
     return replace(
-        _restored(Calibration, parts[_CALIBRATION]),
-        tails=_restored(StrangerTails, tails) if tails else None,
+        _restored(Calibration, parts[""]),
+        table=_restored(HeldOut, parts["table"]),
         population=_restored(Population, population) if population else None,
-        held_out=_restored(HeldOut, held_out) if held_out else None,
     )
 
 
 def _node_row(position: int, node: Node) -> NodeRow:
     parts = _embedding_parts(node.model.embedding) if node.model else {}
-    if node.model and node.model.calibration:
-        parts |= _calibration_parts(node.model.calibration)
     counts = node.sample_count, node.accuracy, node.tested, node.wins, node.losses
     return NodeRow(
         position, node.parent, json.dumps(node.leaves), *counts, encode(_flattened(parts))
@@ -260,29 +289,13 @@ def _node(row: NodeRow, model: LocalModel | None) -> Node:
     return Node(row.parent, tuple(json.loads(row.leaves)), row.sample_count, model, *tally)
 
 
-def _local_model(row: NodeRow, recipes: dict[str, Any]) -> LocalModel | None:
+def _local_model(
+    row: NodeRow, recipes: dict[str, Any], calibration: Mapping[str, ArrayDict] | None
+) -> LocalModel | None:
     if not (recipe := recipes.get(str(row.node))):
         return None
     parts, chosen = _unflattened(decode(row.basis)), _hyperparameters(recipe["choice"])
-    return LocalModel(
-        chosen, tuple(recipe["reads"]), _embedding(parts), recipe["width"], _calibration(parts)
-    )
-
-
-def _mht_of_format_0001(cells: KdCells, rows: list[NodeRow], chosen: Hyperparameters) -> Mht:
-    """Its nodes read the root's vectors, and the best on a path follows from their tallies."""
-    nodes, gains = [], []
-    for row in rows:
-        model, net_wins = None, row.wins - row.losses
-        if arrays := decode(row.basis):
-            subspace = Subspace(arrays["centre"], arrays["basis"] @ arrays["metric"])
-            embedding = EmbeddingTransform((FeatureTransform(),), subspace)
-            model = LocalModel(chosen, (), embedding, subspace.projection.shape[1])
-        is_better = net_wins > _SIGNIFICANT_IN_FORMAT_0001 * (row.wins + row.losses) ** 0.5
-        gains.append(net_wins / row.tested if is_better else 0)
-        nodes.append(_node(row, model))
-    best = list(range(len(rows)))
-    for row in reversed(rows):
-        if row.parent is not None and gains[row.node] <= gains[best[row.parent]]:
-            best[row.node] = best[row.parent]
-    return Mht(cells, tuple(nodes), np.array(best[: cells.count]))
+    if not (recipe.get("calibrated") or "held-out evidence" in parts):
+        return None
+    reads, embedding = tuple(recipe["reads"]), _embedding(parts)
+    return LocalModel(chosen, reads, embedding, recipe["width"], _calibration(calibration))

@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -18,7 +19,7 @@ from pyindex.arrays import Floats, Ints, row_blocks
 from pyindex.configuration import Configuration
 from pyindex.errors import BusyError, NotFoundError
 from pyindex.jobs import Job
-from pyindex.models import calibrating, comparing, persistence
+from pyindex.models import calibrating, estimates, persistence
 from pyindex.models.training import GalleryEmptiedError, SampleLabels, Trainer
 from pyindex.models.version import ModelVersion, describe_stored
 from pyindex.results import RefitPreview
@@ -97,17 +98,25 @@ def refit(
 
 
 def preview(store: Transactions, job: Job, changes: dict[str, object]) -> RefitPreview:
-    """Fit a model as `refit` would, and store nothing."""
     with store.reading() as txn:
         if txn.state.model_id is None:
             raise NotFoundError(f"{txn.name}: it is empty, so there is nothing to fit.")
+        current, rate = _current(txn), Configuration.from_json(txn.state.options).false_accept_rate
+    return estimates.compare(current, trial(store, job, changes), rate)
+
+
+def trial(store: Transactions, job: Job, changes: dict[str, object]) -> ModelVersion:
+    """Fit a model as `refit` would, and store nothing."""
+    with store.reading() as txn:
         config = Configuration.from_json(txn.state.options).updated(changes)
-        current, everyone = _current(txn), SampleLabels.of(samples.labelling(txn))
+        everyone = SampleLabels.of(samples.labelling(txn))
     try:
-        proposed = Trainer(samples.input_source(store), config, job).train(0, everyone)[0]
+        version = Trainer(samples.input_source(store), config, job).train(0, everyone)[0]
     except GalleryEmptiedError:
         raise _overtaken(txn) from None
-    return comparing.compare(current, proposed, config.false_accept_rate)
+    with store.reading() as txn:
+        given = calibrating.measure(txn, version, strangers.inputs(txn), is_stored=False)
+    return replace(version, given=given)
 
 
 def _current(txn: Transaction) -> ModelVersion:
@@ -180,19 +189,19 @@ class _Refit:
                 since, given = txn.state.commit_id, strangers.inputs(txn)
             last = describe_missing(store, version, self._job, last)
             with _leased(store, version.id, write=False) as txn:
-                tails = calibrating.measure(txn, version, given)
+                measured = calibrating.measure(txn, version, given)
             finish = prepare and prepare(version, since)
             with _leased(store, version.id) as txn:
                 if strangers.inputs(txn) == given:
                     describe_missing(txn, version, Job(), last)
-                    persistence.save_given_tails(txn, version.id, tails)
+                    persistence.save_given(txn, version.id, measured)
                     _go_live(txn, version.id, start, changes)
                     return finish(txn) if finish else None
 
     def _is_refused(self, version: ModelVersion, start: State) -> bool:
         """A refusal is recorded for `info`, and the next try waits for as many changes again."""
         with _leased(self._store, version.id, write=False) as txn:
-            found = comparing.compare(_current(txn), version, self._config.false_accept_rate)
+            found = estimates.compare(_current(txn), version, self._config.false_accept_rate)
         if not found.is_worse:
             return False
         note = (

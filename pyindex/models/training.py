@@ -1,7 +1,8 @@
 """Fitting a model to the stored samples, of which it reads a bounded number."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import Self
 
@@ -10,18 +11,23 @@ import numpy as np
 from pyindex.arrays import ArrayDict, Floats, Ints, dense_labels
 from pyindex.configuration import Configuration
 from pyindex.descriptors.feature import Feature, SearchSpace
+from pyindex.descriptors.sketches import Sketches
 from pyindex.jobs import Job, batched
-from pyindex.learning.calibration.fitting import Calibration, fit_calibration
+from pyindex.learning.calibration.fitting import calibrate_root
 from pyindex.learning.fold_fitter import DECOYS, FoldFitter
-from pyindex.learning.folds import holding_units, subsample
+from pyindex.learning.folds import subsample
+from pyindex.learning.groups import GroupIndex
 from pyindex.learning.hyperparameters import Hyperparameters
+from pyindex.learning.mht.local_fitting import LocalFitter
 from pyindex.learning.model import Model
 from pyindex.learning.selection.search import choose
+from pyindex.learning.sittings import Sittings, near_copies
 from pyindex.learning.transforms.embedding import Descriptors
 from pyindex.models.version import ModelVersion, TrainingCounts, describe, describe_stored
+from pyindex.readers.likeness import sketch_of
 from pyindex.store.codec import decode, row_digest
 from pyindex.store.models import EncodedVectors
-from pyindex.store.samples import InputSource, SampleRow
+from pyindex.store.samples import InputSource, Labelling, SampleRow
 
 _NOISE_SEED = 0xDEC0751  # Not one that made-up data are likely to have been drawn from.
 # These bound the number of samples that a model is fitted to. They trade accuracy on omniglot-10
@@ -44,36 +50,44 @@ class SampleLabels:
     labels: Ints
     """A number for each identity, ascending."""
     groups: Ints
-    """Samples that share one of these numbers are held out together."""
+    """A hash of the group that was given, or of the video that a face is from; or else 0."""
+    contents: Ints
+    times: Floats
+    """When each was taken, in seconds, or NaN."""
 
     @classmethod
-    def of(cls, batches: Iterable[Iterable[tuple[int, int, int, str | None]]]) -> Self:
-        """From batches of (id, identity id, content hash, group).
+    def of(cls, batches: Iterable[Iterable[Labelling]]) -> Self:
+        def numbers(row: Labelling) -> tuple[int, ...]:
+            id_, identity_id, content, group, taken, video_time = row
+            sitting = row_digest(group) if group else 0 if video_time is None else content
+            seconds = (
+                (datetime.fromisoformat(taken) - datetime.min).total_seconds() if taken else -1
+            )
+            return id_, identity_id, content, sitting, int(seconds)
 
-        A sample without a group is held out with its exact copies.
-        """
-        blocks = [
-            np.array([(*row[:3], row_digest(row[3]) if row[3] else row[2]) for row in rows])
-            for rows in batches
-        ]
-        table = np.concatenate(blocks)
+        table = np.concatenate([np.array(list(map(numbers, rows))) for rows in batches])
         table = table[np.argsort(table[:, 2], kind="stable")]
         _, first_rows, identities = np.unique(table[:, 1], return_index=True, return_inverse=True)
         labels = dense_labels(first_rows)[identities]
         order = np.argsort(labels, kind="stable")
-        (ids, identity_ids, contents, groups), labels = table[order].T, labels[order]
-        return cls(ids, identity_ids, labels, holding_units(labels, groups, contents))
+        ids, identity_ids, contents, groups, times = table[order].T
+        return cls(
+            ids, identity_ids, labels[order], groups, contents, np.where(times < 0, np.nan, times)
+        )
 
     @classmethod
     def of_rows(cls, rows: Sequence[SampleRow]) -> Self:
         return cls.of(
-            [[(row.id, row.identity_id or 0, row.content_hash, row.group) for row in rows]]
+            [[(r.id, r.identity_id or 0, r.content_hash, r.group, r.taken, r.time) for r in rows]]
         )
 
+    @classmethod
+    def bare(cls, ids: Ints, labels: Ints) -> Self:
+        """For samples that are only to be described."""
+        return cls(ids, labels, labels, labels, labels, np.full(len(ids), np.nan))
+
     def __getitem__(self, rows: Ints) -> "SampleLabels":
-        return SampleLabels(
-            self.ids[rows], self.identity_ids[rows], self.labels[rows], self.groups[rows]
-        )
+        return SampleLabels(*(column[rows] for column in vars(self).values()))
 
     @property
     def identities(self) -> Ints:
@@ -103,11 +117,15 @@ class Trainer:
         some = everyone[subsample(everyone.labels, kind.choosing, kind.choosing // 8)]
         examples = self._inputs(some.ids)
         search_space = kind.search_space(self.config.features, examples, given)
-        some, descriptors = self.describe(list(search_space.features.values()), some)
+        offers = search_space.features
+        first = list(offers).index(search_space.prior[0])
+        some, descriptors, sittings = self._with_sittings(
+            list(offers.values()), some, examples, first
+        )
         self.job.report("choosing settings")
         offered = dict(zip(search_space.features, descriptors, strict=True))
         hyperparameters = choose(
-            offered, some.labels, some.groups, search_space, given, for_mixtures=True
+            offered, some.labels, sittings, search_space, given, for_mixtures=True
         )
 
         features = tuple(search_space.features[name] for name in hyperparameters.features)
@@ -116,34 +134,47 @@ class Trainer:
         if len(some.ids) < len(everyone.ids):
             limit = _fitting_limit(sum(d.values[0].size for d in described))
             some = everyone[subsample(everyone.labels, limit, limit // 10)]
-            some, described = self.describe(features, some)
+            some, described, sittings = self._with_sittings(features, some, examples)
 
         self.job.report("fitting the model")
-        fitter = self._fitter(features, hyperparameters, some, described, examples)
-        model, _, folds = Model.fit(fitter, some.identities, search_space, given)
-        calibration = fit_calibration(
-            some.identities, model.embedding, fitter, folds, search_space.threshold
-        )
+        fitter = self._fitter(features, hyperparameters, some, described, sittings, examples)
+        model, _, results = Model.fit(fitter, search_space, given)
+        calibration = calibrate_root(fitter, results, model.embedding, search_space.threshold)
         counts = TrainingCounts(*everyone.size, *some.size, int(everyone.identity_ids.max()) + 1)
         version = ModelVersion(model_id, features, model, counts, calibration)
         return version, some.ids, [d.values for d in described]
 
-    def recalibrate(self, version: ModelVersion, everyone: SampleLabels) -> Calibration:
+    def recalibrate(self, version: ModelVersion, everyone: SampleLabels) -> ModelVersion:
         """Calibrate a model on what is left of the identities that it was fitted to."""
         counts, model = version.training_counts, version.model
         some = everyone[np.flatnonzero(everyone.identity_ids < counts.next_identity_id)]
         if not len(some.ids):
-            return Calibration()
+            return version
         limit = max(counts.fitted_samples, _FEWEST_FITTED)
         some = some[subsample(some.labels, limit, limit // 10)]
         examples = self._inputs(some.ids)
         space = self.config.kind_spec.search_space(
             self.config.features, examples, self.config.overrides
         )
-        some, described = self.describe(version.features, some)
-        fitter = self._fitter(version.features, model.hyperparameters, some, described, examples)
-        folds = fitter.closed_set_folds()
-        return fit_calibration(some.identities, model.embedding, fitter, folds, space.threshold)
+        some, described, sittings = self._with_sittings(version.features, some, examples)
+        fitter = self._fitter(
+            version.features, model.hyperparameters, some, described, sittings, examples
+        )
+        results = fitter.test(fitter.closed_set_folds)
+        vectors = model.embedding([each.values for each in described])
+        local = LocalFitter(fitter, model.embedding, vectors, results, space, self.config.overrides)
+        leaves = model.mht.leaves_of(GroupIndex.of(fitter.labels).sums(vectors))
+        nodes = [
+            replace(node, model=local.calibrated(node.model, members))
+            if node.model and (members := np.isin(leaves, node.leaves)).any()
+            else node
+            for node in model.mht.nodes
+        ]
+        return replace(
+            version,
+            model=replace(model, mht=replace(model.mht, nodes=tuple(nodes))),
+            fitted_calibration=calibrate_root(fitter, results, model.embedding, space.threshold),
+        )
 
     def search_space(self, ids: Ints) -> SearchSpace:
         """The features that a build of these samples would choose from."""
@@ -156,13 +187,33 @@ class Trainer:
         hyperparameters: Hyperparameters,
         samples: SampleLabels,
         described: Sequence[Descriptors],
+        sittings: Sittings,
         examples: Sequence[ArrayDict],
     ) -> FoldFitter:
         random, make_noise = np.random.default_rng(_NOISE_SEED), self.config.kind_spec.reader.noise
         noise = [make_noise(examples[i % len(examples)], random) for i in range(DECOYS)]
         decoys = _tagged(features, describe(features, noise))
         labels = dense_labels(samples.labels)
-        return FoldFitter(described, labels, samples.groups, hyperparameters, decoys)
+        return FoldFitter(
+            described, labels, sittings, hyperparameters, samples.ids, samples.identities, decoys
+        )
+
+    def _with_sittings(
+        self,
+        features: Sequence[Feature],
+        labels: SampleLabels,
+        examples: Sequence[ArrayDict],
+        first: int = 0,
+    ) -> tuple[SampleLabels, list[Descriptors], Sittings]:
+        """As `describe`. Near copies are found by sketches, or else by the feature at `first`."""
+        has_sketches = all(sketch_of(prepared) is not None for prepared in examples)
+        labels, described = self.describe([*features, *[Sketches()] * has_sketches], labels)
+        values = (described.pop() if has_sketches else described[first]).values
+        points = np.nan_to_num(values.reshape(len(values), -1))
+        codes = dense_labels(labels.labels)
+        copies = near_copies(points, codes, has_sketches)
+        sittings = Sittings.of(codes, labels.groups, labels.times, copies, labels.contents)
+        return labels, described, sittings
 
     def describe(
         self, features: Sequence[Feature], labels: SampleLabels

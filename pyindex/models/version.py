@@ -1,7 +1,7 @@
 """One version of an index's model, which maps prepared inputs to unit vectors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import TypeAlias
@@ -12,15 +12,14 @@ from pyindex.arrays import ArrayDict, ArrayRows, Floats, quantise, stacked
 from pyindex.descriptors.feature import Batch, Feature, InParts
 from pyindex.forking import cached_property
 from pyindex.jobs import Job, batched
-from pyindex.learning.calibration.fitting import Calibration
-from pyindex.learning.calibration.tails import StrangerTails
+from pyindex.learning.calibration.calibration import Calibration, GivenStrangers
 from pyindex.learning.model import Model
 from pyindex.learning.transforms.embedding import FeatureTransform
 from pyindex.store.codec import decode_all, encode_rows
 from pyindex.store.models import EncodedVectors
 
-GivenTails: TypeAlias = dict[int, StrangerTails]
-"""By node, the tails of the strangers that a user gave, which stand in for held-out identities."""
+Given: TypeAlias = dict[int, GivenStrangers]
+"""By node, the strangers that a user gave."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,15 @@ class ModelVersion:
     model: Model
     training_counts: TrainingCounts
     fitted_calibration: Calibration
-    given_tails: GivenTails = field(default_factory=dict)
+    given: Given = field(default_factory=dict)
 
     @cached_property
     def calibrations(self) -> dict[int, Calibration]:
-        """The calibration of the root, and of each other node that has its own."""
+        """The calibration of the root, and of each other node that answers."""
         mht = self.model.mht
-        fitted = {node: m.calibration for node, m in mht.local_models.items() if m.calibration}
+        fitted = {node: m.calibration for node, m in mht.local_models.items()}
         fitted[mht.root] = self.fitted_calibration
-        return {node: each.with_tails(self.given_tails.get(node)) for node, each in fitted.items()}
+        return {node: replace(each, given=self.given.get(node)) for node, each in fitted.items()}
 
     def was_fitted_to(self, identity_id: int) -> bool:
         counts, tested = self.training_counts, self.fitted_calibration.identities

@@ -95,7 +95,7 @@ def _fit_metric(
     else:
         space = trainer.search_space(ids)
         features, euclidean = tuple(space.features[name] for name in space.prior), space.euclidean
-    found, described = trainer.describe(features, SampleLabels(ids, labels, labels, labels))
+    found, described = trainer.describe(features, SampleLabels.bare(ids, labels))
     return features, ClusterMetric.fit(described, found.labels, euclidean, nearest_rows)
 
 

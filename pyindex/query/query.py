@@ -13,13 +13,14 @@ from pyindex.arrays import ArrayDict, Bools, Floats, Ints
 from pyindex.configuration import Configuration
 from pyindex.forking import cached_property
 from pyindex.jobs import Job, batched, numbered_batches
+from pyindex.learning.calibration.calibration import KNOWN, UNKNOWN, Decisions
 from pyindex.learning.mht.local_models import RERANKED, LocalModel
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.models.stored import StoredSamples
 from pyindex.models.version import ModelVersion
 from pyindex.parallel import one_blas_thread
 from pyindex.query import reranking
-from pyindex.query.deciding import KNOWN, STATUSES, UNKNOWN, Decisions
+from pyindex.query.deciding import STATUSES
 from pyindex.query.routing import Router
 from pyindex.readers.samples import several
 from pyindex.results import Answer, Match, Ranking, Verification
@@ -54,12 +55,17 @@ class _Probes:
     reduced: list[Floats]
     points: Floats
     vectors: Floats
+    agreement: float = 1
+    """The length of the mean of the vectors that were taken together."""
 
     @classmethod
     def of(cls, version: ModelVersion, inputs: Sequence[ArrayDict], together: bool) -> Self:
         embedding, reduced = version.model.embedding, version.reduce(inputs)
         vectors = embedding.project(points := embedding.normalise(reduced))
-        return cls(inputs, reduced, points, _mean_direction(vectors) if together else vectors)
+        if not together:
+            return cls(inputs, reduced, points, vectors)
+        agreement = float(np.linalg.norm(vectors.mean(axis=0)))
+        return cls(inputs, reduced, points, _mean_direction(vectors), min(1, agreement + 1e-6))
 
     @property
     def pool(self) -> int:
@@ -109,7 +115,7 @@ class Query:
             candidates = reranking.by_parts(
                 self.gallery, self.stored.inputs, probes.inputs, probes.vectors, candidates
             )
-        decisions = self._router.decider(node).identify(candidates, probes.points, probes.pool)
+        decisions = self._router.deciders[node].decide(candidates, probes.points, probes.agreement)
         identities, scores, samples, _ = candidates.first(self.k)
         # Scores stay on the scale that is calibrated, but never rise with rank.
         scores = np.minimum.accumulate(scores, axis=1)
@@ -157,12 +163,14 @@ class Query:
         probes = _Probes.of(version, inputs, together=False)
         (best,) = retrieval.best_identities(gallery, probes.vectors, 2).identities
         identities = np.array([[identity_id, *best[best != identity_id]]])
-        decider = self._router.decider(int(self._router.local.answering(identities[0, :1])[0]))
+        decider = self._router.deciders[int(self._router.local.answering(identities[0, :1])[0])]
         if local := decider.local:
             scores, samples = local.score(probes.within(local.model), identities)
         else:
             scores, samples = gallery.score(probes.vectors, identities)
-        decisions = decider.verify(Candidates(identities, scores, samples, scores), probes.points)
+        decisions = decider.decide(
+            Candidates(identities, scores, samples, scores), probes.points, is_claim=True
+        )
         if local and not local.inside[best[0]] and self.false_accept_rate < 1:
             # The probe is of another population, which this node's calibration knows nothing of.
             decisions = Decisions(np.array([UNKNOWN]), np.full(1, np.nan), np.ones(1))

@@ -1,4 +1,4 @@
-"""Second opinions on the order of a probe's best identities."""
+"""The stages that may reorder a probe's best identities."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from pyindex import spd
 from pyindex.arrays import ArrayDict, Floats, top_k
-from pyindex.learning.mht.local_models import RERANKED
+from pyindex.learning.mht.local_models import inside_first
 from pyindex.search.gallery import Gallery
 from pyindex.search.local import LocalGallery
 from pyindex.search.retrieval import Candidates, nearest_samples
@@ -21,20 +21,16 @@ _COMPARED_SAMPLES = 24
 def by_local_model(local: LocalGallery, probes: Floats, candidates: Candidates) -> Candidates:
     """Reorder the candidates by `probes`, which are in the subspace of the node that the MHT picks.
 
-    A node with its own calibration also replaces the scores. Identities outside it go to the end.
+    The node's scores replace the root's. Identities outside it go to the end.
     """
-    identities, model = candidates.identities, local.model
+    identities = candidates.identities
     inside = local.inside[identities]
-    if model.calibration:
-        scores, samples = local.score(probes, np.where(inside, identities, -1))
-        candidates = candidates._replace(
-            scores=np.where(inside, scores, candidates.scores),
-            samples=np.where(inside, samples, candidates.samples),
-        )
-    else:
-        scores = np.full(identities.shape, -2, np.float32)  # Later candidates stay behind.
-        scores[:, :RERANKED] = local.score(probes, identities[:, :RERANKED].copy())[0]
-    keys = model.sort_keys(scores, candidates.sort_keys, inside)
+    scores, samples = local.score(probes, np.where(inside, identities, -1))
+    keys = inside_first(scores, candidates.sort_keys, inside)
+    candidates = candidates._replace(
+        scores=np.where(inside, scores, candidates.scores),
+        samples=np.where(inside, samples, candidates.samples),
+    )
     return candidates.reordered(top_k(keys, len(keys.T)))
 
 

@@ -30,15 +30,12 @@ class Router:
 
     @cached_property
     def deciders(self) -> dict[int, Decider]:
-        """A decider for the root, and for each other node that has its own calibration."""
+        """A decider for the root, and for each other node that answers."""
         gallery, stored = self.local.gallery, self.local.stored
         return {
-            node: Decider(gallery, self.local.by_node.get(node), calibration, stored, self.rate)
+            node: Decider.of(gallery, self.local.by_node.get(node), calibration, stored, self.rate)
             for node, calibration in gallery.version.calibrations.items()
         }
-
-    def decider(self, node: int) -> Decider:
-        return self.deciders.get(node) or self.deciders[self.local.mht.root]
 
     def route(self, candidates: Ints) -> Iterator[tuple[int, Ints | slice]]:
         """Yield each node that some probes' best candidates lead to, with those probes' rows."""
@@ -53,7 +50,6 @@ class Router:
         """The deciders that are in use, each with its identities. The one with most comes first."""
         identities = self.local.gallery.identities
         nodes = self.local.answering(identities)
-        nodes = np.where(np.isin(nodes, list(self.deciders)), nodes, self.local.mht.root)
         shares = [(decider, identities[nodes == node]) for node, decider in self.deciders.items()]
         in_use = [share for share in shares if len(share[1])] or shares[-1:]
         return sorted(in_use, key=lambda share: -len(share[1]))
@@ -61,4 +57,4 @@ class Router:
     @cached_property
     def threshold(self) -> float:
         """The score that a typical match needs, in the largest population."""
-        return self.decided_by()[0][0].threshold
+        return self.decided_by()[0][0].judge.threshold

@@ -60,6 +60,10 @@ def sketch(picture: ArrayDict, box: Sequence[float] | None = None) -> NDArray[np
     return found
 
 
+def without_box(sketches: Floats) -> Floats:
+    return sketches[:, : -len(_WHOLE)]
+
+
 @lru_cache(256)
 def _cosines(length: int) -> Floats:
     """The DCT-II's basis, scaled so that a coefficient does not depend on the resolution."""

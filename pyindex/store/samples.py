@@ -17,6 +17,8 @@ from pyindex.store.transaction import Operation, Transaction, Transactions
 
 InputSource: TypeAlias = Callable[[Collection[int]], dict[int, bytes]]
 """A function from sample ids to their encoded inputs. It omits samples that were removed."""
+Labelling: TypeAlias = tuple[int, int, int, str | None, str | None, int | None]
+"""A sample's id, identity id, content hash, group, capture time and time in a video."""
 
 _FIRST_COLUMNS = 8  # Those that come before the checksum in the table.
 _CHECKED_COLUMNS = 13
@@ -103,9 +105,8 @@ def values_of(txn: Transaction, column: str) -> Iterator[tuple[int, Any]]:
         yield from rows
 
 
-def labelling(txn: Transaction) -> Iterator[Sequence[tuple[int, int, int, str | None]]]:
-    """Yield batches of (id, identity id, content hash, group)."""
-    columns = samples.c["id", "identity_id", "content_hash", "group"]
+def labelling(txn: Transaction) -> Iterator[Sequence[Labelling]]:
+    columns = samples.c["id", "identity_id", "content_hash", "group", "taken", "time"]
     return txn.stream(sa.select(*columns).where(IS_LABELLED), 50_000)
 
 

@@ -51,7 +51,12 @@ def test_the_command_prints_the_same(corpus, path, tmp_path, capsys):
     assert main(["evaluate", str(path), str(tmp_path / "probes"), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["cmc"][0] == 1
     assert main(["evaluate", str(path)]) == 0
-    assert "24 probes and 24 strangers" in capsys.readouterr().out
+    with pyindex.open(path) as index:
+        found, model = pyindex.evaluate(index), index.info().model
+        preview = index.refit(dry_run=True)
+    assert f"{model.held_out} probes and 24 strangers" in capsys.readouterr().out
+    assert [found.rank_one, preview.current.accuracy] == pytest.approx([model.accuracy] * 2)
+    assert [found.named, preview.current.named] == pytest.approx([model.named] * 2)
 
 
 def test_fresh_probes_in_two_dimensions_are_not_duplicates(path):

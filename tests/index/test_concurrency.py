@@ -165,14 +165,14 @@ def test_the_first_fit_holds_no_lock(place, monkeypatch):
 
 def test_strangers_are_scored_with_no_lock_held(index, place, monkeypatch):
     monkeypatch.setattr(engines, "WAIT_SECONDS", 0.2)
-    score, writes = calibrating.score_all, []
+    score, writes = calibrating._scored, []
     with pyindex.open(place) as other:
 
         def interfere(*arguments):
             writes.append(other.update("s0/0.png", metadata={"writes": len(writes)}))
             return score(*arguments)
 
-        monkeypatch.setattr(calibrating, "score_all", interfere)
+        monkeypatch.setattr(calibrating, "_scored", interfere)
         index.calibrate(shot(subject, 0) for subject in range(100, 120))
         index.refit()
     assert (len(writes), index.info().model.strangers) == (2, 20)

@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from pyindex import grassmann
 from pyindex.estimators import MHTClassifier
 from pyindex.learning.mht.cells import VoronoiCells
+from pyindex.learning.mht.local_fitting import Comparison
 from pyindex.learning.mht.merging import count_links, merge_closest
-from pyindex.learning.mht.validation import Comparison
 from pyindex.learning.selection.cross_validation import SoftAccuracy
 
 
@@ -97,4 +97,5 @@ def test_each_merge_joins_the_closest_adjacent_pair_by_arc_distance():
 )
 def test_nodes_that_tie_with_the_root_are_used_only_if_they_seldom_differ(wins, losses, used):
     outcomes = np.repeat([[1.0, 0], [0, 1], [1, 1]], [wins, losses, 300], axis=0)
-    assert Comparison(*map(SoftAccuracy, outcomes.T)).is_no_worse == used
+    sides = (SoftAccuracy(values, np.arange(len(values))) for values in outcomes.T)
+    assert Comparison(*sides).is_no_worse == used

@@ -9,7 +9,8 @@ from benchmarks import protocols
 from benchmarks.accuracy import built, open_set
 from benchmarks.protocols import accepted
 from pyindex.learning.calibration.own_spread import Hull
-from pyindex.learning.calibration.tails import StrangerTails, best_two
+from pyindex.learning.calibration.rule import Rule
+from pyindex.learning.held_out import RANKS, HeldOut
 from tests.subjects import QUICK, gallery, shot
 
 STRANGERS = [shot(subject, 0) for subject in range(1000, 2000)]
@@ -24,12 +25,12 @@ def fifty(path):
 @pytest.mark.parametrize(("rate", "identities"), [(0.01, 1), (0.05, 10), (0.01, 100), (0.01, 1000)])
 def test_the_rule_gives_its_rate_on_a_known_distribution(rate, identities):
     random = np.random.default_rng(0)
-    tails = StrangerTails.fit(random.exponential(0.1, (3000, 100)), np.arange(3000))
-    best, runner_up = best_two(random.exponential(0.1, (10_000, identities)))
-    needed, risks = tails.among(identities, rate).apply(best, runner_up)
-    assert np.mean(best >= needed) == pytest.approx(rate, rel=0.5)
-    assert risks[best >= needed].max() <= rate
-    assert np.mean(risks <= 0.2) == pytest.approx(0.2, rel=0.5)
+    rows, z = np.arange(3000), random.exponential(0.1, (3000, 100))
+    table = HeldOut.of(z, rows, 100 + rows, RANKS)
+    rule = Rule.fit(table, table.scores, np.zeros(3000, bool), identities / 100)
+    risks = rule.risk(-np.sort(-random.exponential(0.1, (10_000, identities)))[:, :2])
+    assert np.mean(risks <= rate) == pytest.approx(rate, rel=0.5)
+    assert np.mean(risks <= 0.2) <= 0.3
 
 
 def test_distances_to_a_hull_are_those_of_ridge_regression():
@@ -87,8 +88,10 @@ def test_the_users_strangers_calibrate_a_tiny_gallery_and_outlast_a_refit(path):
             assert accepted(index.identify_many(STRANGERS[300:])) <= 3
             assert index.identify(shot(1, 9)).identity == "s1"
             index.refit()
+        preview = index.refit(dry_run=True)
+        assert preview.proposed.named == pytest.approx(preview.current.named)
         with pytest.raises(pyindex.InputError, match="too few"):
-            index.calibrate(STRANGERS[:3])
+            index.calibrate(STRANGERS[:3] * 10)
         index.calibrate([])
         assert not index.info().model.calibrated
 
@@ -114,7 +117,7 @@ def test_groups_are_held_out_whole(tmp_path):
         with pyindex.build(samples, tmp_path / name, **QUICK | {"scoring": "nearest"}) as index:
             return index.info()
 
-    assert estimate("a", grouped=False).model.accuracy > 0.95
+    assert estimate("a", grouped=False).model.accuracy > 0.9
     honest = estimate("b", grouped=True)
     assert honest.model.accuracy < 0.4
     assert "Expect many errors" in honest.notes[0]

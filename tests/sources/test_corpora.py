@@ -21,8 +21,8 @@ def test_a_folder_as_people_keep_it(corpus, path, tmp_path):
 
 
 def test_a_flat_folder_needs_a_pattern(tmp_path, path):
-    for name in ("ada_1.png", "ada_2.png", "grace_h_1.png"):
-        save(tmp_path / "flat" / name, shot(len(name), 0))
+    for number, name in enumerate(("ada_1.png", "ada_2.png", "grace_h_1.png")):
+        save(tmp_path / "flat" / name, shot(len(name), number))
     with pytest.raises(InputError, match=r"ada_1\.png: it is in no identity's folder.*pattern"):
         pyindex.build(tmp_path / "flat", path)
     for wrong, cause in (("(", "no regular expression"), ("ada", "group"), ("(ada)", "grace_h_1")):

@@ -1,6 +1,6 @@
 """Calibration: the evidence by which a match is known, doubtful or unknown.
 
-`tails` models how well strangers score, and `own_spread` tests a match where no stranger could be
-observed. `suspects` finds labels that would mislead both. `fitting` gathers it all from the folds.
+`fitting` makes the table of held-out results, and `rule` turns it into p-values. `own_spread` tests
+a match where no stranger like it could be held out, and `suspects` finds labels that look wrong.
 Scores are handled as Fisher's z, their artanh, which has no ceiling for a tail to run into.
 """

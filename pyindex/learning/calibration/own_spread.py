@@ -10,18 +10,19 @@ from typing import Self
 
 import numpy as np
 
-from pyindex.arrays import Floats
+from pyindex.arrays import Bools, Floats, Ints
 from pyindex.forking import cached_property
+from pyindex.learning.calibration.constants import (
+    HULL_LIMIT,
+    HULL_LIMIT_PER_DECADE,
+    HULL_RIDGE,
+    LEAST_DEVIATIONS,
+    OUTLIER,
+)
+from pyindex.learning.calibration.rule import fisher
 
 MOST_SAMPLES = 32  # Of one identity. More fill its hull better, and slow its first query.
 
-# These trade probes named for strangers accepted, in the small galleries of benchmarks.decisions.
-_RIDGE = 0.3  # In units of the samples' mean variance along their principal axes.
-_LIMIT = 0.81  # The largest ratio that is accepted, at a rate of 1% among up to five identities.
-_LIMIT_PER_DECADE = 0.06  # It falls by this much for each tenth of the rate per identity.
-_CLEAR_LEAD = 0.6  # A probe this much nearer to one identity than to the next gets a bonus:
-LEAD_BONUS = 0.08
-_TWO_SAMPLES = 0.9  # One distance is a poor measure of spread, so it counts for less.
 _COPY = 2e-3  # The least spread, within which a probe is a copy. Descriptors have length 1.
 
 
@@ -57,29 +58,63 @@ class Hull:
             return _COPY
         # A hull of one more sample is nearer. The limit was set on identities of five.
         nearer = math.sqrt((1 - 1 / count**2) / (1 - 1 / 5**2))
-        trust = _TWO_SAMPLES if count == 2 else 1
-        return max(float(np.median(self.held_out)) * nearer * trust, _COPY)
+        return max(float(np.median(self.held_out)) * nearer, _COPY)
 
     def distances(self, probes: Floats) -> Floats:
         centred = probes - self.centre
         return self.geometry.distances(centred @ self.offsets.T, np.vecdot(centred, centred))
 
-    def share_accepted(self, limit: float) -> float:
-        """The share of this identity's new samples that are expected to pass the limit."""
+    def held_out_ratios(self) -> Floats:
+        """Each sample's distance to the others' hull, in units of their spread."""
         if len(self.held_out) < 3:
-            return 0
+            return np.array([np.inf])
         others = [np.median(np.delete(self.held_out, i)) for i in range(len(self.held_out))]
-        return float(np.mean(self.held_out < limit * np.array(others)))
+        return self.held_out / np.maximum(others, _COPY)
 
 
-def limit(rate: float, identities: int) -> float:
+def limit(rate: float, identities: float) -> float:
     """The largest distance to a hull that is accepted, in units of that identity's spread."""
-    return _LIMIT - _LIMIT_PER_DECADE * math.log10(max(1, identities / 5 * 0.01 / rate))
+    return HULL_LIMIT - HULL_LIMIT_PER_DECADE * math.log10(max(1, identities / 5 * 0.01 / rate))
 
 
-def lead_bonus(distances: Floats, to_runner_up: Floats) -> Floats:
-    """What is added to the limit for probes far nearer to one identity than to the next."""
-    return np.where(distances < _CLEAR_LEAD * to_runner_up, LEAD_BONUS, 0)
+def cohesion(counts: Ints, lengths: Floats) -> Floats:
+    """The z of the mean cosine among each identity's samples, from the length of their sum.
+
+    It is NaN for an identity with one sample, or with only near copies of one.
+    """
+    mean = (np.square(lengths) - counts) / np.maximum(counts * (counts - 1), 1)
+    return np.where((counts > 1) & (mean < 0.999), fisher(mean), np.nan)
+
+
+@dataclass(frozen=True)
+class Population:
+    """The median and the robust deviation of two traits over a gallery's identities.
+
+    The traits are `cohesion` under a model that never saw the identity, and *remoteness*: the log
+    of its descriptors' distance from the gallery's mean. Both rise for a subject from another
+    source, because all its samples share that source's offset.
+    """
+
+    centres: Floats
+    deviations: Floats
+
+    @classmethod
+    def of(cls, cohesions: Floats, remoteness: Floats) -> Self:
+        centres, (deviations, relative) = np.full(2, np.nan), np.array(LEAST_DEVIATIONS).T
+        for trait, values in enumerate((cohesions, remoteness)):
+            if len(known := values[np.isfinite(values)]) >= 3:
+                centres[trait] = np.median(known)
+                spread = 1.48 * np.median(np.abs(known - centres[trait]))
+                deviations[trait] = max(deviations[trait], spread)
+        # Where every identity is tight, a source's offset must be larger to hide its differences.
+        return cls(centres, np.fmax(deviations, relative * centres[0]))
+
+    def is_outlier(self, cohesions: Floats, remoteness: Floats | float = np.nan) -> Bools:
+        """Whether each identity is an outlier of the gallery, so the calibration does not apply."""
+        traits = zip((cohesions, remoteness), self.centres, self.deviations, strict=True)
+        above = [np.fmax((values - centre) / deviation, 0) for values, centre, deviation in traits]
+        outliers: Bools = np.hypot(*above) > OUTLIER
+        return outliers
 
 
 class _Geometry:
@@ -89,7 +124,7 @@ class _Geometry:
         count = len(gram)
         centring = np.eye(count) - 1 / count
         inner = centring @ gram @ centring
-        ridge = _RIDGE * np.trace(inner) / max(1, count - 1) + 1e-12
+        ridge = HULL_RIDGE * np.trace(inner) / max(1, count - 1) + 1e-12
         solver = np.linalg.solve(inner + ridge * np.eye(count), centring)
         # Ridge regression on the centred samples explains c' E c of a square, for dot products c.
         self._explained = 2 * centring @ solver - solver.T @ inner @ solver

@@ -7,34 +7,59 @@ import numpy as np
 
 from pyindex.arrays import Bools, Floats, Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
-from pyindex.forking import cached_property
-from pyindex.learning.calibration.fitting import calibrate_on_folds
-from pyindex.learning.fold_fitter import ClosedSetFold, FoldFitter
-from pyindex.learning.folds import Fold, holding_units, subsample
-from pyindex.learning.groups import GroupIndex
+from pyindex.learning.calibration.calibration import Calibration
+from pyindex.learning.calibration.fitting import calibrate
+from pyindex.learning.fold_fitter import FoldFitter
+from pyindex.learning.folds import Fold, subsample
+from pyindex.learning.held_out import HeldOut, is_gain
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
 from pyindex.learning.mht.local_models import LocalModel
-from pyindex.learning.mht.validation import Comparison, Shortlist
-from pyindex.learning.scoring import IdentityScorer
 from pyindex.learning.selection.cross_validation import SoftAccuracy
 from pyindex.learning.selection.search import choose
-from pyindex.learning.transforms.embedding import Descriptors, EmbeddingTransform, fit_subspace
+from pyindex.learning.transforms.embedding import Descriptors, EmbeddingTransform
 
 # A population has this many more dimensions than identities, for strangers and newcomers. Each one
 # adds to the model's size and to a query's time (benchmarks.mixed).
 _SPARE_DIMENSIONS = 64
 _CHOOSING = 800  # A population's hyperparameters are chosen on this many samples.
-# A second opinion helps most when it is narrower and smoother than the root (benchmarks.papers).
-_OPINION_DIMENSION = 64
-_OPINION_SHRINKAGE = 0.1
-_OPINION_SPARE_DIMENSIONS = 4
+# Nodes choose their settings on the samples that test them, so a slight lead proves nothing.
+_CLEAR_LEAD = 1.5  # Standard errors.
+_TOLERATED_LOSS = 0.02  # Of rank-1, at two standard errors.
+
+
+class Comparison(NamedTuple):
+    """The soft accuracy of one or more nodes, and that of the root on the same samples."""
+
+    local: SoftAccuracy
+    root: SoftAccuracy
+
+    @classmethod
+    def pooled(cls, parts: list["Comparison"]) -> "Comparison":
+        units = np.concatenate([part.local.units for part in parts])
+        sides = (
+            np.concatenate([each.values for each in side]) for side in zip(*parts, strict=True)
+        )
+        return cls(*(SoftAccuracy(values, units) for values in sides))
+
+    @property
+    def is_no_worse(self) -> bool:
+        """Whether the nodes are superior to the root, or lead and pass a non-inferiority test."""
+        local, root = self
+        is_close = is_gain(local.right - root.right + _TOLERATED_LOSS, local.units, 2)
+        return local.beats(root, _CLEAR_LEAD, -_TOLERATED_LOSS) or (is_close and not local < root)
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """`Node.tested`, `correct`, `wins` and `losses`."""
+        local, root = self.local.right, self.root.right
+        return len(local), *(int(flags.sum()) for flags in (local, local > root, root > local))
 
 
 class PopulationTrial(NamedTuple):
-    """A population's own choice of hyperparameters, fitted on the root's folds."""
+    """A population's own choice of hyperparameters, tested on the root's folds."""
 
     fitter: FoldFitter
-    folds: list[ClosedSetFold]
+    results: HeldOut
     comparison: Comparison | None
     """None if the root held out none of its samples."""
 
@@ -46,19 +71,10 @@ class LocalFitter:
     root: FoldFitter
     embedding: EmbeddingTransform
     vectors: Floats
-    folds: list[ClosedSetFold]
-    identities: Ints
+    results: HeldOut
+    """The root's, in its closed-set folds."""
     search_space: SearchSpace
     overrides: Overrides
-
-    @cached_property
-    def shortlists(self) -> list[Shortlist]:
-        """The root's answers in each fold."""
-        labels, scoring = self.root.labels, self.root.hyperparameters.scoring
-        return [
-            Shortlist.of(fold.gallery, labels[fold.kept], fold.probes, labels[fold.held], scoring)
-            for fold in self.folds
-        ]
 
     def points(self, rows: Ints) -> Floats:
         reduced = self.embedding.reduce([d.values[rows] for d in self.root.described])
@@ -67,94 +83,74 @@ class LocalFitter:
     def try_population(self, members: Bools) -> PopulationTrial:
         """Choose as an index of the members alone would."""
         inside = members[self.root.labels]
-        rows, position = np.flatnonzero(inside), np.cumsum(inside) - 1
-        folds, root_margins = [], []
-        for (kept, held, *_), shortlist in zip(self.folds, self.shortlists, strict=True):
-            if inside[held].any():
-                folds.append(Fold(position[kept[inside[kept]]], position[held[inside[held]]]))
-                root_margins.append(shortlist.margins[inside[held]])
-        fitter = self._population_fitter(rows)
-        if not folds:
-            return PopulationTrial(fitter, fitter.closed_set_folds(), None)
-        fitted, labels = fitter.closed_set_folds(folds), fitter.labels
-        scoring = fitter.hyperparameters.scoring
-        margins = [
-            Shortlist.of(f.gallery, labels[f.kept], f.probes, labels[f.held], scoring).margins
-            for f in fitted
+        position = np.cumsum(inside) - 1
+        folds = [
+            Fold(position[kept[inside[kept]]], position[held[inside[held]]])
+            for kept, held in self.root.closed_set_folds
+            if inside[held].any()
         ]
-        comparison = Comparison(SoftAccuracy.of(margins), SoftAccuracy.of(root_margins))
-        return PopulationTrial(fitter, fitted, comparison)
+        fitter = self._population_fitter(members)
+        results, at_root = fitter.test(folds), self.results[inside[self.results.samples]]
+        if not folds:
+            return PopulationTrial(fitter, results, None)
+        local = SoftAccuracy.of(results, fitter.sittings)
+        return PopulationTrial(
+            fitter, results, Comparison(local, SoftAccuracy.of(at_root, self.root.sittings))
+        )
 
     def fit_population(self, members: Bools, trial: PopulationTrial) -> LocalModel:
-        model = self._fit(members, trial.fitter.hyperparameters)
-        # Remoteness is measured in the descriptors that the model reads, which are reduced.
-        described = self._inputs(np.flatnonzero(members[self.root.labels]), model.features)
-        reduced = model.embedding.reduce([d.values for d in described])
-        calibration = calibrate_on_folds(
-            self.identities[members], model.embedding.remoteness(reduced), trial.fitter, trial.folds
-        )
-        return replace(model, calibration=calibration)
-
-    def try_opinion(self, points: Floats, members: Bools) -> Comparison | None:
-        """Add the members' subspace to the root's scores, for the probes that would come here."""
-        labels, chosen = self.root.labels, self._opinion(members)
-        margins, root_margins = [], []
-        for (kept, held, *_), shortlist in zip(self.folds, self.shortlists, strict=True):
-            if not (here := members[shortlist.candidates[:, 0]]).any():
-                continue
-            root, own = Shortlist._make(part[here] for part in shortlist), members[labels[kept]]
-            project = fit_subspace(points[kept[own]], labels[kept[own]], chosen, fill=False)
-            assert project
-            compared = kept[np.isin(labels[kept], root.candidates)]
-            scorer = IdentityScorer.of(project(points[compared]), GroupIndex.of(labels[compared]))
-            local = scorer.score(project(points[held[here]]), root.candidates, chosen.scoring)[0]
-            margins.append(root._replace(scores=root.scores + local).margins)
-            root_margins.append(root.margins)
-        if not margins:
-            return None
-        return Comparison(SoftAccuracy.of(margins), SoftAccuracy.of(root_margins))
-
-    def fit_opinion(self, members: Bools) -> LocalModel:
-        return self._fit(members, self._opinion(members))
-
-    def _opinion(self, members: Bools) -> Hyperparameters:
-        needed = int(members.sum()) + _OPINION_SPARE_DIMENSIONS
-        dimension = min(needed, _OPINION_DIMENSION, self.vectors.shape[1] // 2)
-        return replace(
-            self.root.hyperparameters,
-            keep=1,
-            shrinkage=_OPINION_SHRINKAGE,
-            dimension=max(2, dimension),
-        )
-
-    def _population_fitter(self, rows: Ints) -> FoldFitter:
-        """It has the logs and not the root's reduction of them, which has seen every label."""
-        root = self.root.hyperparameters
-        labels = dense_labels(self.root.labels[rows])
-        groups = holding_units(labels, self.root.groups[rows], rows)
-        described = {n: d[rows] for n, d in zip(root.features, self.root.described, strict=True)}
-        some = subsample(labels, _CHOOSING, _CHOOSING // 8)
-        overrides = replace(self.overrides, keep=root.keep) if root.keep < 1 else self.overrides
-        dimension = min(root.dimension, int(labels.max()) + 1 + _SPARE_DIMENSIONS)
-        chosen = choose(
-            {name: descriptors[some] for name, descriptors in described.items()},
-            labels[some],
-            groups[some],
-            replace(self.search_space, prior=root.features),
-            replace(overrides, dimension=overrides.dimension or dimension),
-        )
-        return FoldFitter([described[name] for name in chosen.features], labels, groups, chosen)
-
-    def _fit(self, members: Bools, chosen: Hyperparameters) -> LocalModel:
-        root, rows = self.root.hyperparameters, np.flatnonzero(members[self.root.labels])
+        root, chosen = self.root.hyperparameters, trial.fitter.hyperparameters
+        rows = np.flatnonzero(members[self.root.labels])
         # Plain vectors with no subspace are in memory as they are, so nothing need be read.
-        is_plain = self.embedding.is_plain
-        features = () if is_plain else tuple(map(root.features.index, chosen.features))
+        features = (
+            () if self.embedding.is_plain else tuple(map(root.features.index, chosen.features))
+        )
         remaining = replace(chosen, keep=1) if root.keep < 1 else chosen
         embedding, vectors = EmbeddingTransform.fit(
             self._inputs(rows, features), self.root.labels[rows], remaining
         )
-        return LocalModel(chosen, features, embedding.rounded(), len(vectors.T))
+        model = LocalModel(chosen, features, embedding.rounded(), len(vectors.T), Calibration())
+        return self.calibrated(model, members, trial)
+
+    def calibrated(
+        self, model: LocalModel, members: Bools, trial: PopulationTrial | None = None
+    ) -> LocalModel:
+        fitter = trial.fitter if trial else self._fitter(members, model.hyperparameters)
+        results = trial.results if trial else fitter.test(fitter.closed_set_folds)
+        rows = np.flatnonzero(members[self.root.labels])
+        # Remoteness is measured in the descriptors that the model reads, which are reduced.
+        reduced = model.embedding.reduce([d.values for d in self._inputs(rows, model.features)])
+        remoteness = model.embedding.remoteness(reduced)
+        found = calibrate(fitter, results, remoteness, lambda some: self.points(rows[some]))
+        return replace(model, calibration=found)
+
+    def _population_fitter(self, members: Bools) -> FoldFitter:
+        root = self.root.hyperparameters
+        whole = self._fitter(members, root)
+        some = subsample(whole.labels, _CHOOSING, _CHOOSING // 8)
+        overrides = replace(self.overrides, keep=root.keep) if root.keep < 1 else self.overrides
+        dimension = min(root.dimension, int(members.sum()) + _SPARE_DIMENSIONS)
+        chosen = choose(
+            {name: each[some] for name, each in zip(root.features, whole.described, strict=True)},
+            whole.labels[some],
+            whole.sittings[some],
+            replace(self.search_space, prior=root.features),
+            replace(overrides, dimension=overrides.dimension or dimension),
+        )
+        return self._fitter(members, chosen)
+
+    def _fitter(self, members: Bools, chosen: Hyperparameters) -> FoldFitter:
+        """It has the logs and not the root's reduction of them, which has seen every label."""
+        root, rows = self.root, np.flatnonzero(members[self.root.labels])
+        described = dict(zip(root.hyperparameters.features, root.described, strict=True))
+        return FoldFitter(
+            described=[described[name][rows] for name in chosen.features],
+            labels=dense_labels(root.labels[rows]),
+            sittings=root.sittings[rows],
+            hyperparameters=chosen,
+            sample_ids=root.sample_ids[rows],
+            identity_ids=root.identity_ids[members],
+        )
 
     def _inputs(self, rows: Ints, features: tuple[int, ...]) -> list[Descriptors]:
         stages, described = self.embedding.stages, self.root.described

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyindex.arrays import Bools, Floats, quantise
-from pyindex.learning.calibration.fitting import Calibration
+from pyindex.learning.calibration.calibration import Calibration
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.transforms.embedding import EmbeddingTransform
 
@@ -17,8 +17,7 @@ RERANKED = 16  # Local models reorder this many of the root's best candidates.
 class LocalModel:
     """Maps the root's reduced descriptors into a node's own subspace.
 
-    A node that holds a whole population has a `calibration`, and identifies as an index of that
-    population alone would. Any other node gives a second opinion, which is added to the root's.
+    The node holds a whole population, and identifies as an index of that population alone would.
     """
 
     hyperparameters: Hyperparameters
@@ -27,7 +26,7 @@ class LocalModel:
     embedding: EmbeddingTransform
     width: int
     """The dimension of its vectors."""
-    calibration: Calibration | None = None
+    calibration: Calibration
 
     def reduce(self, reduced: Sequence[Floats], vectors: Floats) -> list[Floats]:
         """The node's own reduced descriptors, from the root's descriptors and vectors."""
@@ -38,11 +37,10 @@ class LocalModel:
     def embed(self, reduced: Sequence[Floats], vectors: Floats) -> Floats:
         return self.embedding.embed(self.reduce(reduced, vectors))
 
-    def sort_keys(self, local_scores: Floats, root_scores: Floats, inside: Bools) -> Floats:
-        """What to order the root's candidates by. `inside` marks those in the node's cells."""
-        if self.calibration:
-            return np.where(inside, local_scores, root_scores - 2)
-        return local_scores + root_scores
+
+def inside_first(local_scores: Floats, root_scores: Floats, inside: Bools) -> Floats:
+    """What to order the root's candidates by. `inside` marks those in the node's cells."""
+    return np.where(inside, local_scores, root_scores - 2)
 
 
 def as_stored(logs: Floats) -> Floats:

@@ -66,13 +66,6 @@ class Partition:
         wanted = [n for n in lowest - {self.root} if n not in above or self.sizes[n] <= half]
         return sorted(wanted, key=lambda node: (-self.sizes[node], node))
 
-    def level(self, share: float) -> set[int]:
-        """For each leaf, the highest node on its path with at most this share of the samples."""
-        limit = share * self.sizes[-1]
-        paths = (list(self.path(leaf)) for leaf in range(self.cells.count))
-        highest = {[path[0], *(n for n in path if self.sizes[n] <= limit)][-1] for path in paths}
-        return highest - {self.root}
-
 
 def _cell_count(counts: Ints) -> int:
     by_samples = min(len(counts) // 2, int(counts.sum()) // _SAMPLES_PER_CELL)

@@ -53,16 +53,6 @@ class Mht:
         used = {index: self.nodes[index].model for index in self.best_nodes.tolist()}
         return {index: model for index, model in used.items() if model}
 
-    @property
-    def second_opinions_gain(self) -> float:
-        """The held-out accuracy that the nodes with no calibration add to the root's."""
-        net_wins = 0.0
-        for leaf, index in zip(self.nodes, self.best_nodes.tolist(), strict=False):
-            node = self.nodes[index]
-            if node.model and not node.model.calibration:
-                net_wins += (node.wins - node.losses) * leaf.sample_count / node.sample_count
-        return net_wins / max(1, self.nodes[-1].tested)
-
     def leaves_of(self, sums: Floats) -> Ints:
         """The leaf of each identity, given the sum of its vectors."""
         return self.cells.leaves(to_unit_sphere(sums))

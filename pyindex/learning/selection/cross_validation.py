@@ -1,6 +1,5 @@
 """Cross-validation: how well a set of hyperparameters classifies held-out gallery samples."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,48 +9,43 @@ from pyindex.arrays import Floats, Ints
 from pyindex.learning.fold_fitter import FoldFitter, project_fold
 from pyindex.learning.folds import Fold
 from pyindex.learning.groups import GroupIndex
+from pyindex.learning.held_out import HeldOut, is_gain
 from pyindex.learning.hyperparameters import Hyperparameters
 from pyindex.learning.scoring import IdentityScorer, combine
+from pyindex.learning.sittings import Sittings
 from pyindex.learning.transforms.embedding import Descriptors, Unreduced
 from pyindex.learning.transforms.subspaces import to_unit_sphere
 from pyindex.parallel import parallel_map
 
-# In standard deviations of the margins. Lower is closer to plain accuracy, and noisier.
-_SOFTNESS = 0.5
-
 
 @dataclass(frozen=True)
 class SoftAccuracy:
-    """A score from 0 to 1 for each held-out sample, which is less noisy than right or wrong.
-
-    The score is (1 + tanh(m / s)) / 2. The margin m is the lead of the sample's own identity over
-    the best other one, and s is a share of the margins' spread. Above 0.5, the sample is correct.
-    """
+    """The soft accuracy of each held-out sample, and the unit that it was held out with."""
 
     values: Floats
+    units: Ints
 
     @classmethod
-    def of(cls, margins: Sequence[Floats]) -> "SoftAccuracy":
-        joined = np.concatenate(margins)
-        return cls((1 + np.tanh(joined / (_SOFTNESS * joined.std() + 1e-12))) / 2)
+    def of(cls, table: HeldOut, sittings: Sittings) -> "SoftAccuracy":
+        return cls(table.soft_accuracy, sittings.numbers[table.samples])
 
     def __lt__(self, other: "SoftAccuracy") -> bool:
         return bool(self.values.mean() < other.values.mean())
 
+    @property
+    def right(self) -> Floats:
+        return (self.values > 0.5).astype(float)
+
     def errs_less_than(self, other: "SoftAccuracy") -> bool:
-        """Whether this makes fewer errors by McNemar's test, or too few errors to test."""
-        right, theirs = self.values > 0.5, other.values > 0.5
-        wins, losses = int(np.sum(right & ~theirs)), int(np.sum(theirs & ~right))
-        return bool(wins - losses > 2 * math.sqrt(wins + losses) or right.mean() >= 0.998)
+        """Whether this makes clearly fewer errors, or too few errors to test."""
+        return is_gain(self.right - other.right, self.units, 2) or bool(self.right.mean() >= 0.998)
 
     def beats(
         self, other: "SoftAccuracy", standard_errors: float = 1, min_gain: float = -0.002
     ) -> bool:
         """Whether this leads by `standard_errors`, and gains over `min_gain` in plain accuracy."""
-        lead = self.values - other.values
-        accuracy_gain = np.mean(self.values > 0.5) - np.mean(other.values > 0.5)
-        noise = lead.std() / math.sqrt(len(lead))
-        return bool(lead.mean() > standard_errors * noise + 1e-4 and accuracy_gain > min_gain)
+        is_ahead = is_gain(self.values - other.values, self.units, standard_errors)
+        return is_ahead and bool(np.mean(self.right - other.right) > min_gain)
 
 
 class CrossValidator:
@@ -61,11 +55,13 @@ class CrossValidator:
         self,
         described: Mapping[str, Descriptors],
         labels: Ints,
+        sittings: Sittings,
         folds: Sequence[Fold],
         scorings: Sequence[str],
         euclidean: bool,
     ) -> None:
         self.described, self.labels = described, labels
+        self.sittings = sittings
         self._folds, self.scorings = folds, scorings
         self._unreduced = Unreduced(described, euclidean)
 
@@ -80,37 +76,35 @@ class CrossValidator:
         Each fold fits one subspace, and a smaller dimension takes its leading columns.
         """
         points = self.points(hyperparameters.features)
-        margins: dict[Hyperparameters, list[Floats]] = {}
+        tables: dict[Hyperparameters, list[HeldOut]] = {}
         projects = not hyperparameters.no_projection
         for fold in self._folds:
             sides = project_fold(points, self.labels, fold, hyperparameters, fill=False)
             for dimension in dimensions if projects else dimensions[:1]:
                 columns = slice(dimension if projects else None)
                 gallery, probes = (to_unit_sphere(side[:, columns]) for side in sides)
-                for scoring, found in self._margins(fold, gallery, probes):
+                for scoring, found in self._results(fold, gallery, probes):
                     tried = replace(hyperparameters, dimension=dimension, scoring=scoring)
-                    margins.setdefault(tried, []).append(found)
-        return {tried: SoftAccuracy.of(found) for tried, found in margins.items()}
+                    tables.setdefault(tried, []).append(found)
+        return {tried: self._soft_accuracy(found) for tried, found in tables.items()}
 
     def with_lie_lpp(self, hyperparameters: Hyperparameters) -> SoftAccuracy:
         """Evaluate one set of hyperparameters, refitting every stage in each fold."""
-        fitter = FoldFitter(
-            [self.described[name] for name in hyperparameters.features],
-            self.labels,
-            np.arange(len(self.labels)),  # The folds are already made.
-            hyperparameters,
-        )
+        described = [self.described[name] for name in hyperparameters.features]
+        rows = np.arange(len(self.labels))
+        fitter = FoldFitter(described, self.labels, self.sittings, hyperparameters, rows, rows)
 
-        def margins(fold: Fold) -> Floats:
-            return dict(self._margins(fold, *fitter.hold_out(fold)))[hyperparameters.scoring]
+        def test(fold: Fold) -> HeldOut:
+            return dict(self._results(fold, *fitter.hold_out(fold)))[hyperparameters.scoring]
 
-        return SoftAccuracy.of(parallel_map(margins, self._folds))
+        return self._soft_accuracy(parallel_map(test, self._folds))
 
-    def _margins(self, fold: Fold, gallery: Floats, probes: Floats) -> Iterator[tuple[str, Floats]]:
-        """Yield, for each scoring, the lead of each probe's own identity over the best other."""
+    def _results(
+        self, fold: Fold, gallery: Floats, probes: Floats
+    ) -> Iterator[tuple[str, HeldOut]]:
         cosines = IdentityScorer.of(gallery, GroupIndex.of(self.labels[fold.kept])).cosines(probes)
-        own = np.arange(len(probes)), self.labels[fold.held]
         for scoring in self.scorings:
-            scores = combine(*cosines, scoring).copy()
-            lead, scores[own] = scores[own], -np.inf
-            yield scoring, lead - scores.max(axis=1)
+            yield scoring, HeldOut.of(combine(*cosines, scoring), fold.held, self.labels[fold.held])
+
+    def _soft_accuracy(self, tables: Sequence[HeldOut]) -> SoftAccuracy:
+        return SoftAccuracy.of(HeldOut.joined(tables), self.sittings)

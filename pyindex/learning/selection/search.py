@@ -11,12 +11,13 @@ import numpy as np
 
 from pyindex.arrays import Ints, dense_labels
 from pyindex.descriptors.feature import SearchSpace
-from pyindex.learning.fold_fitter import FEWEST_IDENTITIES
+from pyindex.learning.calibration.constants import FEWEST_IDENTITIES
 from pyindex.learning.folds import Fold, sample_folds
 from pyindex.learning.hyperparameters import Hyperparameters, Overrides
 from pyindex.learning.mht.partition import Partition
 from pyindex.learning.scoring import SCORINGS
 from pyindex.learning.selection.cross_validation import CrossValidator, SoftAccuracy
+from pyindex.learning.sittings import Sittings
 from pyindex.learning.transforms.embedding import Descriptors, fit_subspace
 from pyindex.parallel import parallel_map
 
@@ -31,16 +32,16 @@ _ENOUGH_PROBES = 350  # More held-out samples give a steadier choice and a slowe
 def choose(
     described: Mapping[str, Descriptors],
     labels: Ints,
-    groups: Ints,
+    sittings: Sittings,
     search_space: SearchSpace,
     overrides: Overrides,
     for_mixtures: bool = False,
 ) -> Hyperparameters:
     """Choose what `overrides` leaves open: the features, the subspace, then Lie-LPP's size.
 
-    `described` holds the samples' descriptors for every feature in `search_space`. Samples that
-    share one of `groups` are held out together. Each step keeps the prior unless another value
-    beats it by more than noise. With `for_mixtures`, features are added for the MHT's nodes.
+    `described` holds the samples' descriptors for every feature in `search_space`. Each step keeps
+    the prior unless another value beats it by more than noise, on most of the identities.
+    With `for_mixtures`, features are added for the MHT's nodes.
     """
     hyperparameters = Hyperparameters(
         search_space.prior, shrinkage=search_space.shrinkages[0], euclidean=search_space.euclidean
@@ -53,22 +54,24 @@ def choose(
         hyperparameters, **{name: value for name, value in fixed.items() if value is not None}
     )
     labels = dense_labels(labels)
-    folds = sample_folds(labels, groups, enough=max(_ENOUGH_PROBES, len(labels) // 3))
+    folds = sample_folds(labels, sittings, enough=max(_ENOUGH_PROBES, len(labels) // 3))
     folds = _without_zero_probes(folds, described)
     if search_space.threshold and labels.max() + 1 < FEWEST_IDENTITIES:
         return hyperparameters
-    if not labels.any() or sum(len(fold.held) for fold in folds) < _FEWEST_PROBES:
+    probes = sum(len(fold.held) for fold in folds)
+    if not labels.any() or probes < _FEWEST_PROBES or not sittings.can_test(labels):
         return hyperparameters
     validator = CrossValidator(
         described,
         labels,
+        sittings,
         folds,
         [overrides.scoring] if overrides.scoring else SCORINGS,
         search_space.euclidean,
     )
     hyperparameters = _choose_features(validator, hyperparameters, search_space, overrides)
     if for_mixtures and overrides.height != 0:
-        wanted = _wanted_by_populations(validator, groups, hyperparameters, search_space, overrides)
+        wanted = _wanted_by_populations(validator, hyperparameters, search_space, overrides)
         room = search_space.most_features + 1 - len(hyperparameters.features)
         hyperparameters = replace(
             hyperparameters, features=(*hyperparameters.features, *wanted[:room])
@@ -137,7 +140,6 @@ def _choose_features(
 
 def _wanted_by_populations(
     validator: CrossValidator,
-    groups: Ints,
     hyperparameters: Hyperparameters,
     search_space: SearchSpace,
     overrides: Overrides,
@@ -163,11 +165,13 @@ def _wanted_by_populations(
 
     def own_choice(node: int) -> list[tuple[str, float]]:
         rows = np.flatnonzero(shape.members(node)[labels])
-        own = dense_labels(labels[rows])
-        if not (folds := sample_folds(own, groups[rows])):
+        own, sittings = dense_labels(labels[rows]), validator.sittings[rows]
+        if not (folds := sample_folds(own, sittings)) or not sittings.can_test(own):
             return []
         described = {name: d[rows] for name, d in validator.described.items()}
-        theirs = CrossValidator(described, own, folds, validator.scorings, search_space.euclidean)
+        theirs = CrossValidator(
+            described, own, sittings, folds, validator.scorings, search_space.euclidean
+        )
         found = _choose_features(theirs, hyperparameters, search_space, overrides).features
         return [(name, 1 / rank) for rank, name in enumerate(found, 1) if name not in chosen]
 
