@@ -30,7 +30,7 @@ def test_a_folder_builds_and_answers_after_it_is_deleted(corpus, place):
         assert contents(index) == {s.key: s.identity for s in gallery(8, 3)}
         index.refit(features="object")
         answer = index.identify(shot(3, 9), k=3)
-    assert (answer.identity, answer.model, len(answer.matches)) == ("s3", 2, 3)
+    assert (answer.matches[0].identity, answer.model, len(answer.matches)) == ("s3", 2, 3)
     assert answer.matches[0].sample.startswith("s3/")
 
 
