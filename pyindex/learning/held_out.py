@@ -71,12 +71,16 @@ class HeldOut:
         return table if samples is None else replace(table, samples=samples[self.samples])
 
     @property
+    def is_stranger(self) -> Bools:
+        return np.isnan(self.own)
+
+    @property
     def probes(self) -> Self:
-        return self[~np.isnan(self.own)]
+        return self[~self.is_stranger]
 
     @property
     def strangers(self) -> Self:
-        return self[np.isnan(self.own)]
+        return self[self.is_stranger]
 
     @property
     def is_right(self) -> Bools:

@@ -121,7 +121,7 @@ def save(txn: Transaction, inputs: Sequence[bytes], given: Given) -> None:
 def forget_strangers(
     txn: Transaction, rows: Sequence[SampleRow], lookalikes: Collection[bytes]
 ) -> None:
-    """Before samples are removed, delete the strangers that are copies of them, and these too."""
+    """Before samples are removed, delete `lookalikes` and the strangers that are exact copies."""
     if rows and strangers.exist(txn):
         copies = samples.unchecked_inputs(txn, [row.id for row in rows])
         strangers.delete(txn, copies.union(lookalikes))

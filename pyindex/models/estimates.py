@@ -42,7 +42,7 @@ class Estimate:
 
     @property
     def is_probe(self) -> Bools:
-        return ~np.isnan(self.table.own)
+        return ~self.table.is_stranger
 
     @property
     def caveat(self) -> str | None:

@@ -90,7 +90,7 @@ class Calibration:
     def _rule(self, identities: float) -> Rule:
         table, suspects, rivals = self.table, self.suspects.rows, self.rivals
         if self.given:
-            is_probe, rivals = ~np.isnan(table.own), self.given.rivals
+            is_probe, rivals = ~table.is_stranger, self.given.rivals
             table = HeldOut.joined([table[is_probe], self.given.table])
             suspects = np.append(suspects[is_probe], np.zeros(len(self.given.table), bool))
         z = self.evidence(table.scores, table.candidates)
@@ -141,7 +141,7 @@ class Judge:
     def held_out(self) -> tuple[HeldOut, Decisions]:
         """Return the held-out probes and the strangers in force, and the decision on each."""
         calibration = self.calibration
-        is_probe = ~np.isnan(calibration.table.own)
+        is_probe = ~calibration.table.is_stranger
         table = HeldOut.joined([calibration.table[is_probe], calibration.strangers])
         decisions = self.decide(table.scores, table.candidates)
         is_tested = np.isin(table.truth, calibration.outliers) | self.needs_own_spread

@@ -51,15 +51,16 @@ class Rule:
     plausible_risk: float
     """The highest risk of a match that is still worth a person's look."""
     plausible_score: float
-    """A match that scores this is worth one too, even with no lead: it lies between identities."""
+    """A match that scores this is worth a look even with no lead: it lies between identities."""
 
     @classmethod
     def fit(cls, table: HeldOut, z: Floats, suspects: Bools, growth: float) -> Self:
-        """`z` is the table's evidence. The gallery is `growth` times as large as the strangers met.
+        """Fit the rule to a table of held-out results, whose evidence is `z`.
 
-        The rows of `suspects` are left out, since a wrong label is no stranger.
+        `growth` is the number of eligible identities over the number that each stranger was scored
+        against. The rows of `suspects` are left out, since a wrong label is no stranger.
         """
-        is_stranger = np.isnan(table.own)
+        is_stranger = table.is_stranger
         listed = table.candidates[is_stranger] >= 0
         usual = float(np.median(z[is_stranger, int(listed[:, 1].all())]))
         leads = z[:, 0] - baselines(z, usual)

@@ -22,7 +22,7 @@ class Suspects(NamedTuple):
     @classmethod
     def of(cls, table: HeldOut, z: Floats) -> Self:
         """Find them in a table of held-out results, whose evidence is `z`."""
-        is_stranger, best = np.isnan(table.own), table.candidates[:, 0]
+        is_stranger, best = table.is_stranger, table.candidates[:, 0]
         if not is_stranger.any():
             return cls(np.zeros((0, 2), np.int64), np.zeros(0, np.int64), is_stranger)
         right = z[table.is_right, 0]
